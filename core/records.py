@@ -1,0 +1,259 @@
+"""A run as a list of JSON records: the one form in which runs are stored, saved, sent and embedded.
+
+The list only ever grows, so a recorder appends to it and a cut-off list is still a run.
+
+    {"record": "run", "version": 1, ...}     facts about the run; a later one updates them
+    {"record": "step", "kind": "action", ...} the next step; `messages` joins the pool before it
+    {"record": "update", "position": 3, ...}  changes fields of an earlier step
+
+`"in": [[position, index], ...]` addresses a record to a sub-agent: child `index` of the step at `position`.
+Fields at their default are left out. A long string is written once, under the `texts` of the first record
+that needs it, and referred to as `{"$": n}`; an object of the user's with that key is wrapped as `{"$": {...}}`.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import MISSING, fields, is_dataclass, replace
+from functools import cache
+from typing import Any
+
+from steplens.edits import Splice
+from steplens.errors import InputError
+from steplens.model import (
+    Action,
+    Agent,
+    Error,
+    Image,
+    Json,
+    Message,
+    Plan,
+    Run,
+    Step,
+    Summary,
+    Task,
+    Tool,
+    ToolCall,
+    Unknown,
+    Usage,
+)
+
+VERSION = 1
+Record = dict[str, Json]
+Path = tuple[tuple[int, int], ...]
+
+_LONG = 200
+_STEP_TYPES: dict[str, type[Step]] = {kind.kind: kind for kind in (Task, Plan, Action, Summary, Unknown)}
+_NOT_FACTS = ("steps", "messages", "id")
+
+
+def dumps(value: Json, *, sort_keys: bool = False) -> bytes:
+    """JSON by the standard library, which keeps NaN, huge integers and lone surrogates; orjson does not."""
+    return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys).encode()
+
+
+@cache
+def _defaults(kind: Any) -> dict[str, object]:
+    return {
+        field.name: field.default if field.default_factory is MISSING else field.default_factory()
+        for field in fields(kind)
+    }
+
+
+def _fields(value: Any, skip: tuple[str, ...] = ()) -> dict[str, Any]:
+    pairs = ((name, getattr(value, name), default) for name, default in _defaults(type(value)).items())
+    return {name: item for name, item, default in pairs if name not in skip and not _is_default(item, default)}
+
+
+def _is_default(item: object, default: object) -> bool:
+    return item is default or (type(item) is type(default) and item == default)
+
+
+class Writer:
+    """Turns one run into records. Keep it for the whole run: it remembers the texts that it has written."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str | bytes, int] = {}
+        self._new: list[str] = []
+
+    def facts(self, path: Path = (), **facts: Any) -> Record:
+        """Set fields of `Run`."""
+        return self._record("run", path, {"version": VERSION, **facts})
+
+    def step(self, step: Step, messages: Iterable[Message] = (), path: Path = ()) -> Record:
+        """The next step, without its children, and the messages that joined the pool since the last one."""
+        body = {"kind": step.kind, **_fields(step, ("position", "children"))}
+        return self._record("step", path, {**body, "messages": list(messages)})
+
+    def update(self, position: int, path: Path = (), **changes: Any) -> Record:
+        return self._record("update", path, {"position": position, **changes})
+
+    def run(self, run: Run, path: Path = ()) -> Iterator[Record]:
+        yield self.facts(path, **_fields(run, _NOT_FACTS))
+        written = 0
+        for step in run.steps:
+            needed = max([written, *(max(splice.insert, default=-1) + 1 for splice in step.sent or ())])
+            if step is run.steps[-1]:
+                needed = len(run.messages)
+            yield self.step(step, run.messages[written:needed], path)
+            written = needed
+            for index, child in enumerate(step.children if isinstance(step, Action) else ()):
+                yield from self.run(child, (*path, (step.position, index)))
+
+    def _record(self, kind: str, path: Path, body: dict[str, Any]) -> Record:
+        record = {"record": kind, **self._pack(body)}
+        if path:
+            record["in"] = self._pack(path)
+        if self._new:
+            record["texts"], self._new = self._new, []
+        return record
+
+    def _pack(self, value: Any) -> Json:
+        if isinstance(value, bytes) or (isinstance(value, str) and len(value) >= _LONG):
+            if value not in self._texts:
+                self._texts[value] = len(self._texts)
+                self._new.append(value if isinstance(value, str) else base64.b64encode(value).decode())
+            return {"$": self._texts[value]}
+        if isinstance(value, dict):
+            packed = {key: self._pack(item) for key, item in value.items()}
+            return {"$": packed} if "$" in packed else packed
+        if isinstance(value, list | tuple):
+            return [self._pack(item) for item in value]
+        if value is None or isinstance(value, str | int | float):
+            return value
+        return self._pack(_fields(value))
+
+
+class _Draft:
+    """One agent's share of the records read so far."""
+
+    def __init__(self) -> None:
+        self.facts: dict[str, Any] = {}
+        self.steps: list[Step] = []
+        self.messages: list[Message] = []
+        self.children: dict[int, dict[int, _Draft]] = {}
+
+    def run(self) -> Run:
+        steps = list(self.steps)
+        for position, drafts in sorted(self.children.items()):
+            if position == len(steps) + 1:  # The step that called the sub-agent has not finished.
+                steps.append(Action(position=position, adds=()))
+            parent = steps[position - 1]
+            if not isinstance(parent, Action):
+                raise ValueError(f"step {position} is no action, yet has a sub-agent")
+            steps[position - 1] = replace(parent, children=tuple(drafts[key].run() for key in sorted(drafts)))
+        return Run(steps=tuple(steps), messages=tuple(self.messages), **self.facts)
+
+
+class Reader:
+    """Folds records back into a run. Feed it more at any time."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._root = _Draft()
+
+    def feed(self, records: Iterable[Record]) -> None:
+        for record in records:
+            try:
+                self._read(record)
+            except InputError:
+                raise
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                raise InputError(f"A record of the saved run is damaged: {error!r}.") from error
+
+    def run(self) -> Run:
+        try:
+            return self._root.run()
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"The saved run is damaged: {error!r}.") from error
+
+    def _read(self, record: Record) -> None:
+        if record.get("version", VERSION) > VERSION:
+            raise InputError(
+                f"The run is in format {record['version']}, from a newer steplens; this one reads up to {VERSION}."
+            )
+        self._texts += record.get("texts", ())
+        draft = self._root
+        for position, index in record.get("in", ()):
+            draft = draft.children.setdefault(position, {}).setdefault(index, _Draft())
+        skip = ("record", "version", "texts", "in")
+        body = _typed({key: self._unpack(value) for key, value in record.items() if key not in skip})
+        if record["record"] == "run":
+            draft.facts |= body
+        elif record["record"] == "step":
+            draft.messages += body.pop("messages", ())
+            draft.steps.append(_STEP_TYPES[body.pop("kind")](position=len(draft.steps) + 1, **body))
+        elif record["record"] == "update":
+            draft.steps[body["position"] - 1] = replace(draft.steps[body["position"] - 1], **body)
+        else:
+            raise ValueError(f"unknown record {record['record']!r}")
+
+    def _unpack(self, value: Json) -> Json:
+        if type(value) is dict:
+            if "$" in value:
+                value = value["$"]
+                if type(value) is int:
+                    return self._texts[value]
+            return {key: self._unpack(item) for key, item in value.items()}
+        return [self._unpack(item) for item in value] if type(value) is list else value
+
+
+def _one(kind: type) -> Callable[[Json], Any]:
+    return lambda value: kind(**_typed(value))
+
+
+def _many(kind: type) -> Callable[[Json], Any]:
+    return lambda values: tuple(kind(**_typed(value)) for value in values)
+
+
+_FIELD_TYPES: dict[str, Callable[[Json], Any]] = {
+    "adds": _many(Message),
+    "agent": _one(Agent),
+    "attempted": _many(ToolCall),
+    "calls": _many(ToolCall),
+    "data": base64.b64decode,
+    "error": _one(Error),
+    "images": _many(Image),
+    "imports": tuple,
+    "managed": _many(Agent),
+    "messages": _many(Message),
+    "sent": lambda edit: tuple(Splice(start, stop, tuple(insert)) for start, stop, insert in edit),
+    "tools": _many(Tool),
+    "unrecorded": tuple,
+    "usage": _one(Usage),
+    "warnings": tuple,
+}
+
+
+def _typed(body: dict[str, Json]) -> dict[str, Any]:
+    return {
+        key: _FIELD_TYPES[key](value) if key in _FIELD_TYPES and value is not None else value
+        for key, value in body.items()
+    }
+
+
+def encode(run: Run) -> Iterator[Record]:
+    return Writer().run(run)
+
+
+def decode(records: Iterable[Record]) -> Run:
+    reader = Reader()
+    reader.feed(records)
+    return reader.run()
+
+
+def content_id(run: Run) -> str:
+    """A hash of what the run holds, whatever its file was called and however that was encoded."""
+
+    def plain(value: Any) -> Json:
+        if isinstance(value, bytes):
+            return hashlib.sha256(value).hexdigest()
+        assert is_dataclass(value)
+        return _fields(value, ("source", "name", "id", "warnings") if isinstance(value, Run) else ())
+
+    digest = hashlib.sha256()
+    encoder = json.JSONEncoder(default=plain, sort_keys=True)
+    for part in (replace(run, steps=(), messages=()), *run.steps, *run.messages):
+        digest.update(encoder.encode(part).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,52 @@
+"""Text and numbers as people read them, in the browser and in the terminal."""
+
+import re
+
+UNKNOWN = "unknown"
+ESTIMATED = "≈"
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match.group())
+    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+
+
+def clean(text: str) -> str:
+    """Make run text safe to display: no terminal escapes, direction overrides, NULs or lone surrogates."""
+    return _UNPRINTABLE.sub(_picture, text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 120) -> str:
+    """The start of `text`, cleaned, on one line of at most `limit` characters."""
+    text = text.lstrip()
+    line = clean(" ".join(text[: limit * 8].split()))
+    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1].rstrip() + "…"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def count(number: float | None, *, estimated: bool = False) -> str:
+    return UNKNOWN if number is None else f"{ESTIMATED * estimated}{round(number):,}"
+
+
+def dollars(amount: float | None, *, estimated: bool = False) -> str:
+    if amount is None:
+        return UNKNOWN
+    if 0 < amount < 0.00005:
+        return "<$0.0001"
+    return f"{ESTIMATED * estimated}${amount:,.{2 if amount >= 1 else 4}f}"
+
+
+def seconds(duration: float | None) -> str:
+    if duration is None:
+        return UNKNOWN
+    if duration < 0.9995:
+        return "<1 ms" if duration < 0.0005 else f"{duration * 1000:.0f} ms"
+    if duration < 59.95:
+        return f"{duration:.1f} s"
+    minutes, rest = divmod(round(duration), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

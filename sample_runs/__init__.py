@@ -1,0 +1,7 @@
+"""Bundled runs. Real smolagents agents made them, with a scripted model: see `make.py`."""
+
+from pathlib import Path
+
+
+def sample_files() -> list[Path]:
+    return sorted(Path(__file__).parent.glob("*.json"))

@@ -1,0 +1,57 @@
+"""One thing worth knowing about a run, and the wording that findings share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Kind = Literal[
+    "crash",
+    "max_steps",
+    "context_window",
+    "repeated_error",
+    "repeated_action",
+    "large_observation",
+    "cache_broken",
+    "missed_turns",
+    "resent_images",
+    "truncated_output",
+    "implausible_usage",
+    "missing_subagent",
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+"""Most important first. Users name these in `--fail-on`, so they never change."""
+
+_NAMED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """`message` and `evidence` quote the run, so show them as text."""
+
+    kind: Kind
+    step: int | None
+    """The position to open, or None where the finding is about the run as a whole."""
+    message: str
+    """One sentence that stands alone."""
+    evidence: str
+    remedy: str
+    steps: tuple[int, ...] = ()
+    """Every position concerned, `step` included."""
+    policy: str | None = None
+    """A pruning spec that would help."""
+
+
+def name_steps(positions: Sequence[int]) -> str:
+    """Ascending positions in words: "step 3", "steps 24–26", "steps 2, 5 and 9", "steps 2, 5, 9 and 14 more"."""
+    if len(positions) == 1:
+        return f"step {positions[0]}"
+    if len(positions) > 2 and positions[-1] - positions[0] == len(positions) - 1:
+        return f"steps {positions[0]}–{positions[-1]}"
+    names = list(map(str, positions[:_NAMED]))
+    if len(positions) > _NAMED:
+        names[-1] = f"{len(positions) - _NAMED + 1:,} more"
+    return f"steps {', '.join(names[:-1])} and {names[-1]}"
+
+
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")

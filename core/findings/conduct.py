@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from steplens.describe import call_text, gist
+from steplens.compare import deed
+from steplens.describe import gist
 from steplens.findings.finding import Finding, name_steps, times
 from steplens.model import Action, Error, Run
 from steplens.text import one_line, plural
@@ -16,7 +17,7 @@ NEAR = 6
 
 _EXCEPTION = re.compile(r"\b(?:[A-Z]\w{0,60})?(?:Error|Exception): ")
 _NUMBER = re.compile(r"0x[0-9a-f]+|\b(?![45]\d\d\b)\d+")
-_CUT = re.compile(r"\n\.\._This content has been truncated to stay below (\d+) characters_\.\.\.\n")
+_CUT = re.compile(r"\n\.\._This content has been truncated to stay below (\d+) characters_\.\.\.")
 
 
 def crash(run: Run) -> Iterator[Finding]:
@@ -92,13 +93,6 @@ def repeated_error(run: Run) -> Iterator[Finding]:
         )
 
 
-def deed(action: Action) -> str:
-    """What an action ran: its code, or else its tool calls."""
-    if action.code is not None:
-        return action.code.strip()
-    return "\n".join(map(call_text, action.calls or action.attempted))
-
-
 def repeated_action(run: Run) -> Iterator[Finding]:
     """The same call with a new result, such as turning a page, is progress. Failures are `repeated_error`'s."""
     keys: dict[int, Hashable] = {
@@ -127,8 +121,8 @@ def truncated_output(run: Run) -> Iterator[Finding]:
         yield Finding(
             "truncated_output",
             positions[0],
-            f"The output of {name_steps(positions)} was cut, so the model never saw its middle",
+            f"The output of {name_steps(positions)} was cut, so the model saw only part of it",
             f"Step {positions[0]}'s observation says: {first.group().strip()}",
-            "Print less: filter or aggregate in code. To allow more, raise the agent's max_print_outputs_length.",
+            "Filter or aggregate in code before printing, or have the tool return a page at a time.",
             positions,
         )

@@ -1,0 +1,26 @@
+"""Runs for these tests: made by real agents, or put together from steps where no agent could make them."""
+
+import steplens
+from steplens.builder import RunBuilder
+from steplens.model import Action, Task
+from tests.support.agents import code, code_agent
+
+DONE = "final_answer('done')"
+
+
+def run_of(*sources, **options):
+    """What a real CodeAgent leaves after running each piece of code in turn."""
+    agent = code_agent(map(code, sources), **{"max_steps": len(sources), **options})
+    agent.run("Count the stock.")
+    return steplens.load(agent)
+
+
+def built(*steps, **facts):
+    builder = RunBuilder()
+    for step in steps:
+        builder.add(Action(code=step, observation="ok") if isinstance(step, str) else step)
+    return builder.build(**facts)
+
+
+def tasked(*steps, **facts):
+    return built(Task(text="Count the stock."), *steps, **facts)

@@ -1,0 +1,69 @@
+"""The shell around every screen: routing, the top bar, the run's header, and errors."""
+
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+import streamlit as st
+
+from steplens.errors import InputError
+from steplens.links import address
+from steplens.pages.widgets import frame, markup
+from steplens.pages.widgets.assets import component
+
+_HERE = Path(__file__).parent
+_ICON = (_HERE / "icon.svg").read_text("utf-8")
+_STYLE = f"<style>{(_HERE / 'app.css').read_text('utf-8')}</style>"
+
+SCREENS = ("runs", "timeline", "tokens", "code", "pruning", "compare", "agent")
+"""Modules of `steplens.pages`, imported when first shown. All but the first are about one run."""
+
+CONFIG: dict[str, object] = {
+    "theme.base": str(_HERE / "theme.toml"),
+    "client.toolbarMode": "viewer",
+    "client.showErrorLinks": False,
+    "runner.magicEnabled": False,
+}
+
+
+def render() -> None:
+    pages = [
+        st.Page(partial(_screen, name), title=name.capitalize(), url_path=name, default=name == "runs")
+        for name in SCREENS
+    ]
+    page = st.navigation(pages, position="hidden")
+    st.set_page_config(page_title=f"{page.title} · steplens", page_icon=_ICON, layout="wide")
+    st.html(_STYLE)
+    page.run()
+
+
+def _screen(name: str) -> None:
+    run_id = next(iter(st.query_params.get_all("run")), None) if name != "runs" else None
+    bar = st.container(key="bar", horizontal=True, vertical_alignment="center", wrap=False)
+    with bar:
+        component("bar")(data=[_tab(screen, run_id, current=screen == name) for screen in SCREENS], key="tabs")
+    try:
+        if name != "runs":
+            _frame_run(name, bar)
+        import_module(f"steplens.pages.{name}").render()
+    except InputError as error:
+        markup.notice(f"{error} ", markup.link("", "Go to Runs"), tone="bad" if run_id else "info")
+
+
+def _tab(screen: str, run_id: str | None, *, current: bool) -> dict[str, object]:
+    to = "" if screen == "runs" else address(screen, run=run_id) if run_id else None
+    return {"title": screen.capitalize(), "address": to, "current": current}
+
+
+def _frame_run(screen: str, bar: "st.delta_generator.DeltaGenerator") -> None:
+    run = frame.open_run()
+    with bar, suppress(ImportError):
+        from steplens.pages.share import share_button
+
+        share_button(run)
+    if screen != "timeline":
+        with suppress(ImportError):
+            from steplens.pages.widgets.viewer import header
+
+            header(run)

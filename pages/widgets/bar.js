@@ -1,0 +1,76 @@
+// The top bar, and movement between screens without a reload: Streamlit follows the address on "popstate".
+// Any link with a `data-go` attribute moves this way, and so does a click on a chart that charts.py linked.
+
+function go(address) {
+  const target = new URL(address, location.href);
+  if (target.href !== location.href) history.pushState({}, "", target);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+function followLink(event) {
+  if (event.button || event.metaKey || event.ctrlKey || event.shiftKey || event.defaultPrevented) return;
+  const link = event.composedPath().find((node) => node.matches?.("a[data-go]"));
+  if (!link) return;
+  event.preventDefault();
+  go(link.href);
+}
+
+function linkChart(event) {
+  const chart = event.target.closest?.(".js-plotly-plot");
+  if (!chart?.on) return;
+  chart.openPoint ??= ({ points: [point] }) => {
+    const link = point.data.meta?.link ?? chart.layout.meta?.link;
+    const value = chart.layout.meta?.by === "customdata" ? point.customdata?.[0] : point.x;
+    if (link && value != null) go(link + encodeURIComponent(value));
+  };
+  chart.removeListener("plotly_click", chart.openPoint);
+  chart.on("plotly_click", chart.openPoint);
+}
+
+async function copy(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  // Pages served over plain HTTP have no clipboard API.
+  const field = Object.assign(document.createElement("textarea"), { value: text });
+  document.body.append(field);
+  field.select();
+  document.execCommand("copy");
+  field.remove();
+}
+
+function copyButton() {
+  const button = Object.assign(document.createElement("button"), { textContent: "Copy link" });
+  button.title = "Copy the address of this screen";
+  button.onclick = async () => {
+    await copy(location.href);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy link"), 1500);
+  };
+  return button;
+}
+
+function tab({ title, address, current }) {
+  const link = Object.assign(document.createElement("a"), { textContent: title });
+  if (address === null) link.ariaDisabled = "true";
+  else Object.assign(link, { href: `./${address}` }).dataset.go = "";
+  if (current) link.ariaCurrent = "page";
+  return link;
+}
+
+export default function ({ data, parentElement }) {
+  if (!window.steplens) {
+    window.steplens = { go, copy };
+    document.addEventListener("click", followLink);
+    document.addEventListener("pointerover", linkChart, true);
+    document.addEventListener("pointerdown", linkChart, true);
+  }
+  const state = JSON.stringify(data);
+  const old = parentElement.querySelector("nav");
+  if (old?.dataset.state === state) return;
+  const bar = Object.assign(document.createElement("nav"), { ariaLabel: "Screens" });
+  bar.dataset.state = state;
+  bar.append(Object.assign(document.createElement("b"), { textContent: "steplens" }), ...data.map(tab), copyButton());
+  const focused = old?.contains(parentElement.activeElement);
+  old?.remove();
+  parentElement.append(bar);
+  if (focused) bar.querySelector("[aria-current]")?.focus();
+}

@@ -1,0 +1,162 @@
+"""What the viewer shows of one row: its sections, its raw form, and the messages of its prompt."""
+
+import base64
+from datetime import UTC, datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+from steplens import describe, text
+from steplens.model import Action, Image, Json, Message, Run, Step
+from steplens.outline import Row, Section, sections
+from steplens.pages.widgets.viewer.summary import label
+from steplens.prompts import prompts_of
+from steplens.totals import is_call, totals
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+SHORT = 40_000
+"""Characters of a text that travel with its row. The rest is fetched when someone wants it."""
+
+_PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_TOKEN_CLASSES = {
+    "Token.Comment": "comment",
+    "Token.Keyword": "keyword",
+    "Token.Operator.Word": "keyword",
+    "Token.Literal.String": "string",
+    "Token.Literal.Number": "number",
+    "Token.Name.Builtin": "name",
+    "Token.Name.Function": "name",
+    "Token.Name.Class": "name",
+}
+
+
+class Attachments:
+    """The long texts and images of one part. Each becomes a part of its own, named after it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.items: list[str | Image] = []
+
+    def text(self, whole: str) -> dict[str, Json]:
+        shown = {"text": text.clean(whole[:SHORT]), "length": len(whole)}
+        return shown | {"whole": self._add(whole)} if len(whole) > SHORT else shown
+
+    def images(self, images: tuple[Image, ...]) -> Json:
+        return [
+            {"width": image.width, "height": image.height, "part": self._add(image) if image.data else None}
+            for image in images
+        ]
+
+    def _add(self, item: str | Image) -> str:
+        self.items.append(item)
+        return f"{self._name}/{len(self.items) - 1}"
+
+
+def attachment(item: str | Image) -> str:
+    """A whole text, or an image as a data address."""
+    if isinstance(item, str):
+        return text.clean(item)
+    media_type = item.media_type if item.media_type in _PICTURE_TYPES else _PICTURE_TYPES[0]
+    return f"data:{media_type};base64,{base64.b64encode(item.data or b'').decode()}"
+
+
+def detail(row: Row, attach: Attachments) -> Json:
+    step = row.step
+    shown = {
+        "label": label(row),
+        "facts": _step_facts(step) if step else [],
+        "sections": [section(each, attach) for each in sections(row)],
+        "call": step is not None and is_call(step),
+        "crashed": isinstance(step, Action) and step.crashed,
+    }
+    return shown | {"about": _about(row.run)} if row.kind == "run" else shown
+
+
+def section(source: Section, attach: Attachments) -> Json:
+    shown = {"title": text.one_line(source.title), "part": source.part, "syntax": source.syntax}
+    shown |= attach.text(source.text) | {"images": attach.images(source.images)}
+    return shown | {"spans": python_spans(shown["text"])} if source.syntax == "python" else shown
+
+
+def raw(row: Row, attach: Attachments) -> Json:
+    """A step as its source wrote it; for a run, whatever the source had around the steps."""
+    value = row.step.raw if row.step else row.run.metadata or None if row.kind == "run" else None
+    return None if value is None else attach.text(describe.as_text(value, indent=2))
+
+
+def calls(run: Run) -> Json:
+    """Every prompt of one agent, as edits that the viewer applies: lists of messages would grow with the square."""
+    return [
+        (call.step, call.view, call.before, [tuple(splice) for splice in call.edit], call.after, call.rebuilt)
+        for call in prompts_of(run).calls
+    ]
+
+
+def message(source: Message, attach: Attachments) -> Json:
+    origin = {"role": source.role, "part": source.part, "step": source.step}
+    return origin | attach.text(source.text) | {"images": attach.images(source.images)}
+
+
+@cache
+def _lexer() -> "Lexer":
+    from pygments.lexers.python import PythonLexer
+
+    return PythonLexer()
+
+
+def python_spans(code: str) -> list[tuple[int, int, str]]:
+    """(start, end, class) of each coloured token, counted in UTF-16 units as JavaScript counts."""
+    spans, start = [], 0
+    for _, token, value in _lexer().get_tokens_unprocessed(code):
+        end = start + len(value.encode("utf-16-le")) // 2
+        if name := _token_class(str(token)):
+            spans.append((start, end, name))
+        start = end
+    return spans
+
+
+@cache
+def _token_class(token: str) -> str | None:
+    return next((name for family, name in _TOKEN_CLASSES.items() if token.startswith(family)), None)
+
+
+def _step_facts(step: Step) -> list[str]:
+    facts = [] if step.duration is None else [text.seconds(step.duration)]
+    if usage := step.usage:
+        cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+        thinking = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
+        facts += [f"{text.count(usage.input_tokens)} in{cached}", f"{text.count(usage.output_tokens)} out{thinking}"]
+    elif is_call(step):
+        facts.append("tokens unknown")
+    return facts
+
+
+def _about(run: Run) -> list[tuple[str, str]]:
+    sums, agent = totals(run), run.agent
+    counts = {"turn": sums.turns, "action": sums.actions, "plan": sums.plans, "error": sums.errors}
+    cached = "" if sums.cached_tokens is None else f" ({sums.cached_tokens:,} cached)"
+    lacking = f", without {text.plural(sums.calls_without_usage, 'call')} that had no usage"
+    tokens = f"{text.count(sums.input_tokens)} in{cached}, {text.count(sums.output_tokens)} out"
+    facts = {
+        "Outcome": describe.STATUS_WORDS[describe.status(run)],
+        "Recording": run.state,
+        "Steps": ", ".join(text.plural(number, noun) for noun, number in counts.items() if number),
+        "Tokens": text.UNKNOWN if sums.input_tokens is None else tokens + lacking * bool(sums.calls_without_usage),
+        "Time in steps": text.seconds(sums.duration),
+        "Started": _date(sums.started),
+        "Model": run.model or text.UNKNOWN,
+        "Agent": " ".join(filter(None, [agent.type, agent.name])),
+        "Tools": ", ".join(tool.name for tool in agent.tools),
+        "Read from": ", ".join(filter(None, [run.source, run.format])),
+        "Not recorded": ", ".join(run.unrecorded),
+    }
+    pairs = [*facts.items(), *(("Warning", warning) for warning in run.warnings)]
+    return [(name, text.clean(value)) for name, value in pairs if value]
+
+
+def _date(time: float | None) -> str | None:
+    try:
+        return None if time is None else f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    except (OverflowError, OSError, ValueError):
+        return None

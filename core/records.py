@@ -134,7 +134,7 @@ class _Draft:
         self.messages: list[Message] = []
         self.children: dict[int, dict[int, _Draft]] = {}
 
-    def run(self) -> Run:
+    def run(self, lost: bool) -> Run:
         steps = list(self.steps)
         for position, drafts in sorted(self.children.items()):
             if position == len(steps) + 1:  # The step that called the sub-agent has not finished.
@@ -142,8 +142,9 @@ class _Draft:
             parent = steps[position - 1]
             if not isinstance(parent, Action):
                 raise ValueError(f"step {position} is no action, yet has a sub-agent")
-            steps[position - 1] = replace(parent, children=tuple(drafts[key].run() for key in sorted(drafts)))
-        return Run(steps=tuple(steps), messages=tuple(self.messages), **self.facts)
+            steps[position - 1] = replace(parent, children=tuple(drafts[key].run(lost) for key in sorted(drafts)))
+        run = Run(steps=tuple(steps), messages=tuple(self.messages), **self.facts)
+        return replace(run, state="lost") if lost and run.state == "running" else run
 
 
 class Reader:
@@ -162,17 +163,15 @@ class Reader:
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise InputError(f"A record of the saved run is damaged: {error!r}.") from error
 
-    def run(self) -> Run:
+    def run(self, *, lost: bool = False) -> Run:
+        """`lost` says that the writer is gone, so that nothing is still running."""
         try:
-            return self._root.run()
+            return self._root.run(lost)
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"The saved run is damaged: {error!r}.") from error
 
     def _read(self, record: Record) -> None:
-        if record.get("version", VERSION) > VERSION:
-            raise InputError(
-                f"The run is in format {record['version']}, from a newer steplens; this one reads up to {VERSION}."
-            )
+        check_version(record.get("version", VERSION))
         self._texts += record.get("texts", ())
         draft = self._root
         for position, index in record.get("in", ()):
@@ -233,6 +232,13 @@ def _typed(body: dict[str, Json]) -> dict[str, Any]:
     }
 
 
+def check_version(version: Json) -> None:
+    if type(version) is not int:
+        raise InputError("The saved run is damaged: its version is not a whole number.")
+    if version > VERSION:
+        raise InputError(f"The run is in format {version}, from a newer steplens; this one reads up to {VERSION}.")
+
+
 def encode(run: Run) -> Iterator[Record]:
     return Writer().run(run)
 
@@ -241,6 +247,12 @@ def decode(records: Iterable[Record]) -> Run:
     reader = Reader()
     reader.feed(records)
     return reader.run()
+
+
+def document(run: Run) -> bytes:
+    """The saved file: JSON, with one record a line."""
+    lines = b",\n".join(map(dumps, encode(run)))
+    return b'{"format":"steplens","version":%d,"records":[\n%b\n]}\n' % (VERSION, lines)
 
 
 def content_id(run: Run) -> str:

@@ -1,0 +1,207 @@
+"""Opening a store's database, and bringing its schema up to date. All that differs between databases is here."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_data_path
+from sqlalchemy import URL, Connection, Engine, QueuePool, StaticPool, Table, create_engine, inspect, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+
+from steplens.errors import InputError
+from steplens.store import schema
+from steplens.text import one_line
+
+FILE_NAME = "steplens.db"
+
+_PAGE_SIZE = 1024  # A recorded step is about 2 KB, which would leave larger pages half empty.
+_MIGRATION_LOCK = 0x73746570
+_migrating = threading.Lock()  # Alembic keeps its state in module globals.
+
+
+class StoreError(InputError):
+    """The store itself can't be used: it is locked, full, damaged, out of reach or too new."""
+
+
+class Database:
+    def __init__(
+        self, where: str | os.PathLike[str] | None = None, *, readonly: bool = False, patience: float = 30
+    ) -> None:
+        """`where` is a folder or a database URL. A read-only store creates nothing, and is empty if it is absent.
+
+        `patience` is how many seconds to wait for a lock or a connection.
+        """
+        given = os.fspath(where or os.environ.get("STEPLENS_STORE") or default_folder())
+        location = _locate(given)
+        self.readonly = readonly
+        self.where = given if "://" in given else str(Path(given).expanduser().absolute())
+        """What opens this store again. It may hold a password: show `label`."""
+        self.label = self.where if isinstance(location, Path) else _without_password(location)
+        with self._explained():
+            if isinstance(location, URL):
+                self._engine = _postgresql(location, readonly, patience)
+            elif readonly and not location.exists():
+                self._engine = _empty()
+            else:
+                self._engine = _sqlite(location, readonly, patience)
+            weakref.finalize(self, self._engine.dispose)
+            self._prepare()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._explained(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction."""
+        if self.readonly:
+            raise StoreError(f"The store at {self.label} is open for reading only.")
+        with self._explained(), self._engine.begin() as connection:
+            yield connection
+
+    def freeze(self, connection: Connection) -> None:
+        """Make a new connection see the database as it is now, whatever others write while it reads."""
+        repeatable = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        connection.exec_driver_sql("BEGIN" if self._engine.name == "sqlite" else repeatable)
+
+    def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that can say what to do on a conflict."""
+        return sqlite.insert(table) if self._engine.name == "sqlite" else postgresql.insert(table)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, OSError) as error:
+            cause = one_line(str(getattr(error, "orig", None) or error), 300).rstrip(".")
+            raise StoreError(f"The store at {self.label} can't be used: {cause}.") from error
+
+    def _prepare(self) -> None:
+        with self._engine.connect() as connection:
+            found = self._revision(connection)
+        if found == schema.REVISION:
+            return
+        if not self.readonly:
+            self._migrate()
+        elif found is None:
+            self._engine.dispose()
+            self._engine = _empty()
+        else:
+            raise StoreError(f"The store at {self.label} is from an older steplens. `steplens serve` upgrades it.")
+
+    def _revision(self, connection: Connection) -> str | None:
+        if not inspect(connection).has_table(schema.VERSION_TABLE):
+            return None
+        found: str | None = connection.exec_driver_sql(f"SELECT version_num FROM {schema.VERSION_TABLE}").scalar()
+        if found is not None and not (found.isdecimal() and int(found) <= int(schema.REVISION)):
+            raise StoreError(
+                f"The store at {self.label} has schema {found}, from a newer steplens; this one reads up to "
+                f"{schema.REVISION}. Upgrade steplens."
+            )
+        return found
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        lock = (
+            "BEGIN IMMEDIATE" if self._engine.name == "sqlite" else f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+        )
+        with _migrating, self._engine.begin() as connection:
+            connection.exec_driver_sql(lock)
+            if self._revision(connection) != schema.REVISION:  # Another process may have come first.
+                config = Config(attributes={"connection": connection})
+                config.set_main_option("script_location", "steplens.store:migrations")
+                command.upgrade(config, schema.REVISION)
+
+
+def default_folder() -> Path:
+    return user_data_path("steplens", appauthor=False)
+
+
+def _locate(where: str) -> Path | URL:
+    if "://" not in where:
+        folder = Path(where).expanduser().absolute()
+        if folder.is_file():
+            raise StoreError(f"{where} is a file. A store is a folder or a database URL.")
+        return folder / FILE_NAME
+    try:
+        url = make_url(where)
+    except (ArgumentError, ValueError):
+        raise StoreError("The store's URL is malformed. Write it as postgresql://USER:PASSWORD@HOST/NAME.") from None
+    if url.get_backend_name() == "sqlite" and url.database:
+        return Path(url.database).absolute()
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise StoreError(f"A store is a folder or a postgresql:// URL; {_without_password(url)} is neither.")
+    return url
+
+
+def _without_password(url: URL) -> str:
+    return url.difference_update_query(["password", "sslpassword"]).render_as_string(hide_password=True)
+
+
+def _sqlite(file: Path, readonly: bool, patience: float) -> Engine:
+    if not readonly:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # With mode=ro, SQLite would leave its two helper files behind. On read-only media it can't make them at all.
+    frozen = readonly and not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
+    uri = f"{file.as_uri()}?{'immutable=1' if frozen else 'mode=rw' if readonly else 'mode=rwc'}"
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(uri, uri=True, timeout=patience, check_same_thread=False)
+        connection.executescript(f"PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL; PRAGMA query_only={readonly}")
+        if not readonly:
+            _use_wal(connection, time.monotonic() + patience)
+        return connection
+
+    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
+
+
+def _use_wal(connection: sqlite3.Connection, deadline: float) -> None:
+    """SQLite's own waiting for a lock doesn't cover this switch."""
+    while True:
+        try:
+            connection.executescript(
+                f"PRAGMA page_size={_PAGE_SIZE}; PRAGMA journal_mode=WAL; PRAGMA journal_size_limit=4000000"
+            )
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _postgresql(url: URL, readonly: bool, patience: float) -> Engine:
+    options = [*url.normalized_query.get("options", ()), f"-c lock_timeout={round(patience * 1000)}"]
+    try:
+        return create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": max(2, round(patience)), "options": " ".join(options)},
+            execution_options={"postgresql_readonly": True} if readonly else {},
+            pool_pre_ping=True,
+        )
+    except ImportError:
+        raise StoreError("A PostgreSQL store needs its driver: pip install 'steplens[postgres]'.") from None
+
+
+def _empty() -> Engine:
+    engine = create_engine("sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False})
+    schema.metadata.create_all(engine)
+    return engine

@@ -1,0 +1,1 @@
+"""Live smolagents agents: reading, saving, recording and restoring them."""

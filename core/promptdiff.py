@@ -15,6 +15,8 @@ from steplens.model import Message
 
 Status = Literal["same", "added", "shortened", "changed", "removed"]
 
+_PART_NAMES = {"system": "system prompt", "call": "tool call", "other": "message"}
+
 
 @dataclass(frozen=True, slots=True)
 class Change:
@@ -62,11 +64,19 @@ def content(message: Message) -> Hashable:
     return message.role, message.text, message.images
 
 
+def origin(message: Message) -> str:
+    """A message in a few words, such as "step 13's observation"."""
+    name = _PART_NAMES.get(message.part, message.part)
+    if message.part == "system":
+        return f"the {name}"
+    return f"step {message.step}'s {name}" if message.step else f"{'an' if name[0] in 'eio' else 'a'} {name}"
+
+
 def _pairs(olds: Sequence[Message], news: Sequence[Message]) -> list[tuple[int, int]]:
     """Untouched messages pair up first, so that losing one of a step's two results doesn't read as an edit."""
     left, right = dict(enumerate(olds)), dict(enumerate(news))
     pairs = []
-    for key in (_origin_and_content, _origin):
+    for key in (_source_and_content, _source):
         found = equal_pairs(((i, key(old)) for i, old in left.items()), ((j, key(new)) for j, new in right.items()))
         for i, j in found:
             del left[i], right[j]
@@ -74,11 +84,11 @@ def _pairs(olds: Sequence[Message], news: Sequence[Message]) -> list[tuple[int, 
     return in_order(pairs)
 
 
-def _origin_and_content(message: Message) -> Hashable:
+def _source_and_content(message: Message) -> Hashable:
     return message.step, content(message)
 
 
-def _origin(message: Message) -> Hashable:
+def _source(message: Message) -> Hashable:
     """A message that belongs to no step can be followed through an edit only if a prompt has one of its kind."""
     if message.part in ("system", "summary", "template"):
         return message.part, message.role

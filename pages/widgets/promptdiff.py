@@ -23,9 +23,8 @@ def show_prompt_diff(
 ) -> None:
     """A long diff has pages, and the address parameter `KEY-page` says which is shown."""
     diff = prompt_diff(before, after)
-    groups: list[list[Change]] = []
-    for same, changes in groupby(diff.changes, key=lambda change: change.status == "same"):
-        groups += [list(changes)] if same else ([change] for change in changes)
+    numbered = groupby(enumerate(diff.changes), key=lambda item: None if item[1].status == "same" else item[0])
+    groups = [[change for _, change in group] for _, group in numbered]
     pages = ceil(len(groups) / _PAGE)
     shown, pager = st.container(), st.container()
     page = 1

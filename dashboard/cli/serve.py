@@ -1,0 +1,124 @@
+"""`steplens serve`, which is also what plain `steplens [FILE...]` runs."""
+
+import os
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from steplens.dashboard.access import LOOPBACK, Access, root_url
+from steplens.dashboard.cli.common import read_runs, store_option, warn
+from steplens.errors import InputError
+from steplens.links import address
+from steplens.text import clean
+
+if TYPE_CHECKING:
+    from steplens.store import Store
+
+_STRONG_TOKEN = 16
+
+
+@click.command()
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+@click.option("--host", default=LOOPBACK, metavar="H", help="The address to listen on. Default: loopback.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="P", help="Default: the one that the store had last.")
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option(
+    "--watch",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Follow a file or folder that another program writes.",
+)
+@click.option("--public-url", metavar="URL", help="The address at which others reach this server, with any prefix.")
+@click.option("--trusted-header", metavar="NAME", help="Let in whoever a sign-in proxy names in this header.")
+@click.option(
+    "--trusted-proxy",
+    multiple=True,
+    metavar="NET",
+    help="The address or network that the sign-in proxy connects from. Default: loopback.",
+)
+@store_option
+def serve(
+    files: tuple[str, ...],
+    host: str,
+    port: int | None,
+    no_browser: bool,
+    watch: tuple[Path, ...],
+    public_url: str | None,
+    trusted_header: str | None,
+    trusted_proxy: tuple[str, ...],
+    store: str | None,
+) -> None:
+    """Open the dashboard, with these files in it.
+
+    A server that already runs on the store is used again. With STEPLENS_TOKEN set, everything but share links
+    needs that token.
+    """
+    token = os.environ.get("STEPLENS_TOKEN", "").strip() or None
+    access = Access(host, public_url and root_url(public_url, "--public-url"), token, trusted_header, trusted_proxy)
+    opened, ids = _open(files, store)
+    if watch:
+        from steplens.dashboard.watch import watch as follow
+
+        ids += follow(opened, watch).ids
+
+    from steplens.dashboard import ports
+
+    listener = None if ports.is_running(opened, access, port) else ports.listen(opened, access, port)
+    link = opened.link(address("timeline", run=ids[0]) if len(set(ids)) == 1 else "")
+    click.echo(link)
+    if not no_browser:
+        _open_browser(link)
+    with suppress(KeyboardInterrupt):
+        if listener is None:
+            click.echo("The dashboard was already running on this store.", err=True)
+            if watch:
+                click.echo("Watching. Press Ctrl+C to stop.", err=True)
+                threading.Event().wait()
+        else:
+            _warn_if_weak(access)
+            click.echo(f"Serving {clean(opened.label)}. Press Ctrl+C to stop.", err=True)
+            from steplens.dashboard import server
+
+            server.run(opened, access, listener)
+
+
+def _open(files: tuple[str, ...], where: str | None) -> tuple["Store", list[str]]:
+    """The store with the files added, and their runs' ids. It is an error only if no file can be read."""
+    from steplens.store import Store
+
+    store = None
+    ids: list[str] = []
+    faults = []
+    for file in files:
+        try:
+            runs = read_runs([file], None, where)
+        except InputError as error:
+            faults.append(str(error))
+            continue
+        store = store or Store(where)
+        ids += [runs[0].id] if runs and runs[0].id else store.add_all(runs)
+    if faults and store is None:
+        raise InputError("\nError: ".join(faults))
+    for fault in faults:
+        click.echo(f"Error: {clean(fault)}", err=True)
+    return store or Store(where), ids
+
+
+def _open_browser(link: str) -> None:
+    """Without a display, `webbrowser` would start a text browser in this terminal."""
+    if sys.platform in ("darwin", "win32") or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & set(os.environ):
+        opener = threading.Thread(target=webbrowser.open, args=[link], daemon=True)
+        opener.start()
+        opener.join(2)
+
+
+def _warn_if_weak(access: Access) -> None:
+    if access.public_url and not access.protected:
+        warn(f"Anyone who can reach {access.public_url} can read and delete runs. STEPLENS_TOKEN turns sign-in on.")
+    if access.token and len(access.token) < _STRONG_TOKEN:
+        warn(f"STEPLENS_TOKEN is short enough to guess. Use {_STRONG_TOKEN} random characters or more.")

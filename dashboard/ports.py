@@ -1,0 +1,49 @@
+"""Finding a store's running server, or a port for a new one."""
+
+import errno
+import os
+import socket
+
+from steplens.dashboard.access import LOOPBACK, Access
+from steplens.errors import InputError
+from steplens.store import Store
+
+_BUSY = (errno.EADDRINUSE, errno.EACCES)
+
+
+def is_running(store: Store, access: Access, port: int | None) -> bool:
+    """Whether the store's server is up, and is all that was asked for. Asking for nothing, any will do."""
+    suits = access == Access() or store.setting("access") == _summary(access)
+    return suits and port in (None, store.setting("port")) and store.is_served()
+
+
+def listen(store: Store, access: Access, port: int | None) -> socket.socket:
+    """Take `port`, or else the store's own, or else any; the store remembers which."""
+    try:
+        listener = _bind(access.host, store.port if port is None else port, or_any=port is None)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise InputError(f"Port {port} is in use. Leave out --port to take a free one.") from error
+        cause = error.strerror if isinstance(error, socket.gaierror) or not error.errno else os.strerror(error.errno)
+        raise InputError(f"Can't listen on {access.host}{f', port {port}' if port else ''}: {cause}.") from error
+    store.remember_server(listener.getsockname()[1], access.public_url, _numeric(access.host))
+    store.remember("access", _summary(access))
+    return listener
+
+
+def _bind(host: str, port: int, *, or_any: bool) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((_numeric(host), port), family=family, backlog=2048)
+    except OSError as error:
+        if not or_any or error.errno not in _BUSY:
+            raise
+    return _bind(host, 0, or_any=False)
+
+
+def _numeric(host: str) -> str:
+    return LOOPBACK if host.lower() == "localhost" else host
+
+
+def _summary(access: Access) -> list[object]:
+    return [access.host, access.public_url, bool(access.token), access.trusted_header, list(access.trusted_proxies)]

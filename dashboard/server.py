@@ -1,0 +1,111 @@
+"""The web server: our routes and middleware around one Streamlit app, on a socket that is already bound.
+
+Guard (Host, Origin, prefix) -> Auth -> Assets -> FirstPaint -> our routes -> Streamlit
+"""
+
+import gc
+import os
+import socket
+import threading
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import streamlit
+import uvicorn
+from starlette.middleware import Middleware
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
+from streamlit import config
+
+from steplens.dashboard import app, uploads
+from steplens.dashboard.access import Access
+from steplens.dashboard.assets import Assets
+from steplens.dashboard.auth import Auth
+from steplens.dashboard.guard import Guard
+from steplens.pages.context import Context, configure
+from steplens.store import Store
+
+_CONFIG = {
+    "browser.gatherUsageStats": False,
+    "client.allowedOrigins": [],
+    "client.showErrorDetails": "none",
+    "client.showErrorLinks": False,
+    "global.developmentMode": False,
+    "logger.enableRich": False,
+    "logger.level": "warning",
+    "runner.postScriptGC": False,
+    "secrets.files": [],
+    "server.disconnectedSessionTTL": 30,
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+    "server.maxUploadSize": 1,
+}
+_HEAVY_MODULES = ("genai_prices", "pandas", "pyarrow", "plotly.graph_objects", "plotly.io")
+
+
+def run(store: Store, access: Access, listener: socket.socket) -> None:
+    """Serve until the process is told to stop."""
+    configure(Context(store, access.host, listener.getsockname()[1], access.public_url, access.protected))
+    settings = uvicorn.Config(
+        _application(store, access),
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,  # `Auth` must see who really connected.
+        ws_per_message_deflate=False,
+        ws_max_size=32 * 1024**2,
+        timeout_graceful_shutdown=2,
+    )
+    uvicorn.Server(settings).run([listener])
+
+
+def _application(store: Store, access: Access) -> ASGIApp:
+    _configure_streamlit()
+    identity = {"store": store.identity}
+    routes = [
+        Route("/api/store", lambda _: JSONResponse(identity)),
+        *uploads.routes(store),
+    ]
+    middleware = [
+        Middleware(Assets, Path(streamlit.__file__).with_name("static")),
+    ]
+    for name in ("viewer_api", "ingest"):
+        if find_spec(f"steplens.dashboard.{name}"):
+            routes += import_module(f"steplens.dashboard.{name}").routes(store)
+    if find_spec("steplens.dashboard.first_paint"):
+        middleware.append(Middleware(import_module("steplens.dashboard.first_paint").FirstPaint, store=store))
+    return Guard(Auth(streamlit.App(_render, routes=routes, middleware=middleware), access), access)
+
+
+def _configure_streamlit() -> None:
+    """Settings meant for the user's own Streamlit apps, in `.streamlit` folders or the environment, don't apply."""
+    for name in [name for name in os.environ if name.startswith("STREAMLIT_")]:
+        del os.environ[name]
+    config.get_config_files = lambda file_name: []
+    config.get_config_options(force_reparse=True, options_from_flags={**app.CONFIG, **_CONFIG})
+
+
+_warming = threading.Lock()
+_warm_up_started = threading.Lock()
+
+
+def _render() -> None:
+    with _warming:  # Plotly and Streamlit use whatever pandas is in `sys.modules`, even half imported.
+        pass
+    try:
+        app.render()
+    finally:
+        if _warm_up_started.acquire(blocking=False):
+            timer = threading.Timer(1, _warm_up)
+            timer.daemon = True
+            timer.start()
+
+
+def _warm_up() -> None:
+    """Import what later pages need while the user reads the first one."""
+    for name in _HEAVY_MODULES:
+        with _warming:
+            import_module(name)
+    gc.freeze()

@@ -1,0 +1,112 @@
+"""A copy of a run without its secrets.
+
+The walk knows no field by name, so a field added to the model is covered from the start. It goes over everything
+twice: first to learn the secrets, then to hide each wherever it stands. A value's placeholder is a running number,
+such as `[EMAIL_2]`; a hash would let a reader check a guess.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from steplens.model import Step
+from steplens.redact.rules import Find, Kind
+from steplens.redact.scan import Known, Patterns, by_shape, merged
+
+_T = TypeVar("_T")
+_OURS = {"role", "part", "state", "media_type", "sent"}
+"""Fields that hold our own words, which a user's pattern must not break."""
+_TELLING = ("key", "token", "secret", "password", "passwd", "passphrase", "authorization", "cookie")
+
+
+@dataclass(slots=True)
+class Hidden:
+    placeholder: str
+    kind: Kind
+    value: str
+    step: int | None
+    """The first step that holds it, if any does."""
+
+
+@dataclass(frozen=True)
+class Redacted(Generic[_T]):
+    value: _T
+    hidden: tuple[Hidden, ...]
+
+
+def redact(value: _T, patterns: Sequence[str] = ()) -> Redacted[_T]:
+    """`value` is a run, or any nesting of dataclasses, lists and dicts. Images are not inspected."""
+    redactor = _Redactor(Patterns(patterns))
+    _Walk(redactor.learn).copy(value)
+    redactor.finish_learning()
+    return Redacted(_Walk(redactor.hide).copy(value), tuple(redactor.hidden.values()))
+
+
+class _Walk:
+    def __init__(self, change: Callable[[str, str, int | None], str]) -> None:
+        self._change = change
+
+    def copy(self, value: Any, step: int | None = None, name: str = "", *, is_json: bool = False) -> Any:
+        """Numbers count as text only in the source's own JSON, where they may be an account or a telephone number."""
+        if isinstance(value, str):
+            return self._change(value, name, step)
+        if isinstance(value, dict):
+            return {
+                self.copy(key, step): self.copy(item, step, _telling(key), is_json=is_json)
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return type(value)([self.copy(item, step, name, is_json=is_json) for item in value])
+        if is_dataclass(value) and not isinstance(value, type):
+            step = step or (value.position if isinstance(value, Step) else None)
+            changes = {
+                field.name: self.copy(getattr(value, field.name), step, is_json="Json" in str(field.type))
+                for field in fields(value)
+                if field.name not in _OURS
+            }
+            return replace(value, **changes)
+        if is_json and type(value) is int and 1000 <= value < 10**100:
+            changed = self._change(str(value), name, step)
+            return value if changed == str(value) else changed
+        return value
+
+
+def _telling(key: object) -> str:
+    return key[-40:] if isinstance(key, str) and key.lower().endswith(_TELLING) else ""
+
+
+class _Redactor:
+    """Scans each distinct string once, however many fields and prompts repeat it."""
+
+    def __init__(self, patterns: Patterns) -> None:
+        self.hidden: dict[str, Hidden] = {}
+        self._patterns = patterns
+        self._finds: dict[tuple[str, str], list[Find]] = {}
+        self._known = Known(())
+        self._done: dict[tuple[str, str], str] = {}
+        self._counts: Counter[Kind] = Counter()
+
+    def learn(self, text: str, name: str, step: int | None) -> str:
+        if (text, name) not in self._finds:
+            self._finds[text, name] = by_shape(text, self._patterns, name)
+        return text
+
+    def finish_learning(self) -> None:
+        self._known = Known(find for finds in self._finds.values() for find in finds)
+
+    def hide(self, text: str, name: str, step: int | None) -> str:
+        if (text, name) not in self._done:
+            pieces, at = [], 0
+            for find in merged([*self._finds[text, name], *self._known.finds(text)]):
+                pieces += [text[at : find.start], self._placeholder(find, step)]
+                at = find.stop
+            self._done[text, name] = "".join([*pieces, text[at:]])
+        return self._done[text, name]
+
+    def _placeholder(self, find: Find, step: int | None) -> str:
+        if find.value not in self.hidden:
+            self._counts[find.kind] += 1
+            label = "HIDDEN" if find.kind == "pattern" else find.kind.upper().replace(" ", "_")
+            self.hidden[find.value] = Hidden(f"[{label}_{self._counts[find.kind]}]", find.kind, find.value, step)
+        return self.hidden[find.value].placeholder

@@ -1,0 +1,175 @@
+"""Walks nested text that arrives in chunks, holding little more than the chunk at hand.
+
+A full dump repeats every message at every step. So each item of a prompt is remembered with its text and with
+the item that came next, and the reader first checks whether that same text follows again. Comparing is many
+times quicker than parsing, and a repeated message becomes one more reference to the same object.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from steplens.errors import MAX_DEPTH, InputError
+from steplens.model import Json
+
+PROMPT_KEY = "model_input_messages"
+MAX_ITEMS = 1_000_000
+MAX_TEXT = 256 * 1024**2
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SHARED_TEXT = 4096
+
+
+class CutList(list[Json]):
+    """A list that the text ended or broke in. Its last item may be cut too."""
+
+
+class CutDict(dict[str, Json]):
+    """An object that the text ended or broke in. Its last value may be cut too."""
+
+
+class BrokenError(Exception):
+    """The text stops making sense at the cursor. `partial` is what had been read of the value."""
+
+    partial: CutList | CutDict | None = None
+
+
+def too_deep() -> InputError:
+    return InputError(f"It is past the limit of {MAX_DEPTH} levels of nesting.")
+
+
+class _Item:
+    __slots__ = ("following", "lines", "text", "value")
+
+    def __init__(self, text: str, value: Json) -> None:
+        self.text, self.value = text, value
+        self.lines = text.count("\n")
+        self.following: _Item | None = None
+
+
+class Cursor:
+    """A place in the text. `text[pos:]` is what has been fetched and not yet read."""
+
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks = chunks
+        self.text, self.pos = "", 0
+        self.dropped = 0
+        """How many characters came before `text`."""
+        self.ended = False
+        self._line, self._counted = 1, 0
+        self._held: int | None = None
+        self._items: dict[str, _Item] = {}
+        self._opening = _Item("", None)
+        self._long_texts: dict[str, str] = {}
+
+    @property
+    def offset(self) -> int:
+        return self.dropped + self.pos
+
+    @property
+    def line(self) -> int:
+        self._line += self.text.count("\n", self._counted, self.pos)
+        self._counted = self.pos
+        return self._line
+
+    def fetch(self) -> bool:
+        """Get at least as much again as is unread, so that retrying a long value stays linear. False at the end."""
+        keep = self.pos if self._held is None else self._held - self.dropped
+        parts, wanted = [self.text[keep:]], max(len(self.text) - keep, 1)
+        if wanted > MAX_TEXT:
+            raise InputError(f"Line {self.line:,} has a value past the limit of {MAX_TEXT // 1024**2} MB.")
+        while wanted > 0 and not self.ended:
+            chunk = next(self._chunks, None)
+            if chunk is None:
+                self.ended = True
+            elif chunk:
+                parts.append(chunk)
+                wanted -= len(chunk)
+        if len(parts) == 1:
+            return False
+        self._line = self.line
+        self.text, self.dropped = "".join(parts), self.dropped + keep
+        self.pos = self._counted = self.pos - keep
+        return True
+
+    def need(self, characters: int) -> None:
+        while len(self.text) - self.pos < characters and self.fetch():
+            pass
+
+    def peek(self) -> str:
+        """Skip white space, and give the next character: "" at the end."""
+        while True:
+            self.pos = _SPACE.match(self.text, self.pos).end()  # type: ignore[union-attr]
+            if self.pos < len(self.text) or not self.fetch():
+                return self.text[self.pos : self.pos + 1]
+
+    def take(self, character: str) -> bool:
+        found = self.peek() == character
+        self.pos += found
+        return found
+
+    def share(self, text: str) -> str:
+        """One copy of a long text: a task's picture is dumped again at every step."""
+        return self._long_texts.setdefault(text, text) if len(text) >= _SHARED_TEXT else text
+
+    def read_prompt(self, grammar: "Grammar", depth: int) -> Json:
+        """The list that opens at the cursor, with each repeated item shared."""
+        if self._held is not None:
+            return grammar.value(depth)
+        self.pos += 1
+        values: list[Json] = []
+        last = self._opening
+        try:
+            while True:
+                self._held = None
+                last = self._follow(last, values)
+                check_length(values)
+                start = self._held = self.offset
+                if self.take("]"):
+                    return values
+                if values and not self.take(","):
+                    raise BrokenError
+                last = self._remember(last, start, grammar.value(depth + 1))
+                values.append(last.value)
+        except BrokenError as error:
+            error.partial = CutList(values)
+            raise
+        finally:
+            self._held = None
+
+    def _follow(self, last: _Item, values: list[Json]) -> _Item:
+        """Read on for as long as the text goes as it did before."""
+        line, text, pos = self.line, self.text, self.pos
+        while (item := last.following) is not None and text.startswith(item.text, pos):
+            values.append(item.value)
+            pos += len(item.text)
+            line += item.lines
+            last = item
+        self._line, self.pos, self._counted = line, pos, pos
+        return last
+
+    def _remember(self, last: _Item, start: int, value: Json) -> _Item:
+        text = self.text[start - self.dropped : self.pos]
+        if text[-1] not in "}\"')":  # A number can go on where the remembered text stops.
+            return _Item(text, value)
+        item = last.following = self._items.get(text) or self._items.setdefault(text, _Item(text, value))
+        return item
+
+
+def check_length(items: list[Json] | dict[str, Json]) -> None:
+    if len(items) > MAX_ITEMS:
+        raise InputError(f"It has a list past the limit of {MAX_ITEMS:,} items.")
+
+
+class Grammar(ABC):
+    """JSON or Python reprs, read from a cursor."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+
+    @abstractmethod
+    def value(self, depth: int) -> Json:
+        """The value at the cursor, which lies inside `depth` others. Raises BrokenError."""
+
+    def is_prompt(self, key: str, depth: int) -> bool:
+        return key == PROMPT_KEY and depth < MAX_DEPTH and self.cursor.peek() == "["

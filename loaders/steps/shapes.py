@@ -1,0 +1,83 @@
+"""Tells smolagents steps from other JSON. Dumps carry no type tag or version, so the keys decide."""
+
+from typing import Literal
+
+from steplens.model import Json
+
+Shape = Literal["task", "plan", "action", "summary", "system", "answer", "unknown"]
+
+PROMPT_KEYS = ("model_input_messages", "agent_memory")
+
+_TAG_KEYS = ("_step_type", "step_type", "__class__", "_type", "__type__", "type", "class", "kind")
+_ACTION_KEYS = frozenset(
+    {
+        *PROMPT_KEYS,
+        *("model_output", "model_output_message", "llm_output", "code_action"),
+        *("observations", "observations_images", "action_output", "is_final_answer"),
+    }
+)
+_NUMBERED_KEYS = _ACTION_KEYS | {"tool_calls", "token_usage", "timing"}
+_TAGS: dict[str, Shape] = {
+    "task": "task",
+    "planning": "plan",
+    "plan": "plan",
+    "action": "action",
+    "systemprompt": "system",
+    "finalanswer": "answer",
+}
+
+
+def tag_of(value: dict[str, Json]) -> str | None:
+    """The class name that the saver added, if any."""
+    for key in _TAG_KEYS:
+        if isinstance(tag := value.get(key), str) and 0 < len(tag) < 200:
+            return tag.removesuffix("'>").rpartition(".")[2]
+    return None
+
+
+def shape_of(value: Json) -> Shape:
+    if not isinstance(value, dict) or "role" in value:
+        return "unknown"
+    tag = tag_of(value) or ""
+    tagged = _TAGS.get(tag.lower().replace("_", "").removesuffix("step"))
+    if tag.endswith("Step") and tagged is None and not _is_action(value):
+        return "summary" if isinstance(value.get("summary"), str) else "unknown"
+    if tagged == "action" and (tag.endswith("Step") or not _NUMBERED_KEYS.isdisjoint(value)):
+        return "action"
+    if isinstance(value.get("plan"), str) and (tagged == "plan" or value.get("model_output") is None):
+        return "plan"
+    if _is_action(value):
+        return "action"
+    if isinstance(value.get("task"), str) and (tagged == "task" or "task_images" in value or _is_flat(value)):
+        return "task"
+    return _minor_shape(value, tagged)
+
+
+def _is_action(value: dict[str, Json]) -> bool:
+    if "step_number" in value or "step" in value:
+        return not _NUMBERED_KEYS.isdisjoint(value)
+    return len(_ACTION_KEYS.intersection(value)) > 1
+
+
+def _is_flat(value: dict[str, Json]) -> bool:
+    """A wrapper often has a `task` too, but then it has steps beside it."""
+    return not any(isinstance(item, list | dict) for item in value.values())
+
+
+def _minor_shape(value: dict[str, Json], tagged: Shape | None) -> Shape:
+    keys = set(value).difference(_TAG_KEYS)
+    if keys == {"system_prompt"} or (tagged == "system" and "system_prompt" in keys):
+        return "system"
+    if keys in ({"output"}, {"final_answer"}) or tagged == "answer":
+        return "answer"
+    return "summary" if isinstance(value.get("summary"), str) and _is_flat(value) else "unknown"
+
+
+def is_certain(value: Json) -> bool:
+    """Whether this can only be a smolagents step. Plenty of other JSON has a `task` or a `plan`."""
+    shape = shape_of(value)
+    if shape == "task":
+        return "task_images" in value or tag_of(value) == "TaskStep"
+    if shape == "plan":
+        return tag_of(value) == "PlanningStep" or any(key.startswith(("model_", "facts")) for key in value)
+    return shape == "action"

@@ -1,0 +1,124 @@
+"""ATIF, the Agent Trajectory Interchange Format of Harbor, up to v1.8."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from steplens.loaders.chat import tools_of
+from steplens.loaders.chat.dialects import content_entry
+from steplens.loaders.conversation import Entry, assemble, messages_of, steps_of
+from steplens.loaders.loose import decoded, dig, first, items, mapping, moment, word
+from steplens.loaders.usage import read_usage
+from steplens.model import Action, Agent, Error, Json, Run, Step, Summary, ToolCall, Usage
+from steplens.text import plural
+
+_SOURCES = ("system", "user", "agent")
+
+
+def claims(value: Json) -> bool:
+    if not isinstance(value, dict):
+        return _are_steps(value)
+    is_tagged = (word(value, "schema_version") or "").upper().startswith("ATIF")
+    return (is_tagged and isinstance(value.get("steps"), list)) or _are_steps(value.get("steps"))
+
+
+def _are_steps(value: Json) -> bool:
+    sample = items(value)[:2]
+    return bool(sample) and all(word(step, "source") in _SOURCES and "step_id" in step for step in sample)
+
+
+def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
+    return [_run(value if isinstance(value, dict) else {"steps": value})]
+
+
+def _run(trajectory: dict[str, Json]) -> Run:
+    system, steps = steps_of(entry for step in items(trajectory.get("steps")) for entry in _entries(mapping(step)))
+    embedded = [mapping(child) for child in items(trajectory.get("subagent_trajectories"))]
+    missing = _adopt(steps, embedded)
+    agent = mapping(trajectory.get("agent"))
+    return assemble(
+        steps,
+        system_prompt=system,
+        agent=Agent(
+            name=word(agent, "name"), model=word(agent, "model_name"), tools=tools_of(agent.get("tool_definitions"))
+        ),
+        usage=None if any(step.usage for step in steps) else _final_usage(trajectory),
+        format="ATIF trajectory",
+        warnings=tuple(_warnings(trajectory, steps, missing)),
+        metadata={key: kept for key, kept in trajectory.items() if key not in ("steps", "subagent_trajectories")},
+    )
+
+
+def _entries(step: dict[str, Json]) -> list[Entry]:
+    source = word(step, "source")
+    head = content_entry("reply" if source == "agent" else "task" if source == "user" else "system", step.get("message"))
+    head.raw, head.facts = step, {"start": moment(step.get("timestamp"))}
+    results = [_result(result) for result in _results(step) if result.get("content") is not None]
+    if source == "agent":
+        head.reasoning = word(step, "reasoning_content") or ""
+        head.calls = tuple(
+            ToolCall(word(call, "function_name") or "tool", decoded(dig(call, "arguments")), word(call, "tool_call_id"))
+            for call in items(step.get("tool_calls"))
+        )
+    if step.get("is_copied_context") is True and source != "system":
+        # Another trajectory made and paid for this step; here it is only history that the model saw.
+        adds = tuple(message for entry in (head, *results) for message in messages_of(entry))
+        return [replace(head, kind="note", name="Copied context", facts=head.facts | {"adds": adds})]
+    if source == "agent":
+        head.facts |= {"usage": read_usage(first(step, "metrics", "usage")), "model": word(step, "model_name")}
+        return [head, *results]
+    if source == "system" and dig(step, "extra.context_management"):
+        head.kind = "summary"
+    head.text = "\n\n".join(entry.text for entry in (head, *results) if entry.text)
+    return [head]
+
+
+def _results(step: Json) -> list[dict[str, Json]]:
+    return [mapping(result) for result in items(dig(step, "observation.results"))]
+
+
+def _result(result: dict[str, Json]) -> Entry:
+    entry = content_entry("result", result["content"])
+    if first(result, "is_error", "extra.is_error", "extra.tool_result_is_error") is True:
+        entry.error = Error("ToolError", entry.text)
+    return entry
+
+
+def _adopt(steps: list[Step], embedded: list[dict[str, Json]]) -> int:
+    """Put each sub-agent under the action that refers to it, or the nearest one. Returns how many are elsewhere."""
+    actions = [place for place, step in enumerate(steps) if isinstance(step, Action)]
+    owners: dict[str | None, int] = {}
+    owner = actions[0] if actions else -1
+    for place, step in enumerate(steps):
+        owner = place if isinstance(step, Action) else owner
+        for result in _results(step.raw):
+            for reference in items(result.get("subagent_trajectory_ref")):
+                owners[word(reference, "trajectory_id", "trajectory_path", "session_id")] = owner
+    if not actions:
+        return max(len(owners), len(embedded))
+    found = set()
+    for child in embedded:
+        key = next((key for name in ("trajectory_id", "session_id") if (key := word(child, name)) in owners), None)
+        found.add(key)
+        place = owners.get(key, actions[-1])
+        if isinstance(action := steps[place], Action):
+            steps[place] = replace(action, children=(*action.children, _run(child)))
+    return len(owners.keys() - found)
+
+
+def _final_usage(trajectory: dict[str, Json]) -> Usage | None:
+    totals = {key.removeprefix("total_"): total for key, total in mapping(trajectory.get("final_metrics")).items()}
+    if trajectory.get("subagent_trajectories"):
+        totals.pop("cost_usd", None)  # It includes the sub-agents', which are added to it again.
+    return read_usage(totals)
+
+
+def _warnings(trajectory: dict[str, Json], steps: list[Step], missing: int) -> Iterator[str]:
+    if missing:
+        yield f"The totals leave out {plural(missing, 'sub-agent run')} that this file only refers to."
+    if later := word(trajectory, "continued_trajectory_ref"):
+        yield f"The run goes on in another file: {later}."
+    if compacted := next((place for place, step in enumerate(steps, 1) if isinstance(step, Summary)), None):
+        yield (
+            f"The agent compacted its context at step {compacted}. ATIF doesn't record prompts, so those rebuilt for "
+            "later steps still hold messages that the model no longer saw."
+        )

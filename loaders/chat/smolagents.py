@@ -1,0 +1,116 @@
+"""Reads steps back out of the messages that smolagents made of them.
+
+`write_memory_to_messages()` keeps its own five roles. On the way to a provider, calls become assistant text, results
+become user text, and neighbours of one role are joined by a newline; the fixed headings show where to cut them again.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from steplens.loaders.chat.dialects import call_of
+from steplens.loaders.conversation import Entry, final_answer
+from steplens.loaders.loose import from_repr, items, mapping
+from steplens.model import MAX_STEPS_ERROR, Error, ToolCall
+from steplens.prompts.render import CALL_HEAD, PROCEED, TASK_HEAD, split_observation
+
+_RETRY = "\nNow let's retry: take care not to repeat previous errors!"
+_ERROR_HEAD = re.compile(r"(Call id: .*\n)?Error:\n")
+_JOINT = re.compile(
+    r"(?:(?<=different approach\.\n)|(?<=carry out this plan\.))\n"
+    r"|\n(?=New task:\n|Call id: .*\n(?:Error|Observation):\n|Error:\nReached max steps)"
+)
+_PLAN_HEADS = ("Here are the facts I know", "I still need to solve the task I was given", "[PLAN]:", "[FACTS LIST]:")
+_ERROR_TYPES = {
+    "Reached max steps": MAX_STEPS_ERROR,
+    "Error in code parsing": "AgentParsingError",
+    "Error while parsing tool call": "AgentParsingError",
+    "Code execution failed": "AgentExecutionError",
+    "Error executing tool": "AgentToolExecutionError",
+}
+_LAST_OUTPUT = "Last output from code snippet:\n"
+
+
+def wrote(entries: Sequence[Entry]) -> bool:
+    """Whether these are smolagents' messages."""
+    return any(
+        entry.name in ("tool-call", "tool-response") or (entry.kind == "task" and entry.text.startswith(TASK_HEAD))
+        for entry in entries
+    )
+
+
+def reread(entries: Sequence[Entry]) -> list[Entry]:
+    """One entry for each of smolagents' messages, with tasks, plans, calls and errors told apart."""
+    found: list[Entry] = []
+    for entry in entries:
+        for piece in _pieces(entry):
+            _place(piece, found)
+    return found
+
+
+def _pieces(entry: Entry) -> Iterator[Entry]:
+    texts = [entry.text]
+    if entry.kind == "task":
+        texts = _JOINT.split(entry.text)
+    elif entry.kind == "reply" and (cut := entry.text.rfind(f"\n{CALL_HEAD}[")) >= 0:
+        texts = [entry.text[:cut], entry.text[cut + 1 :]]
+    if entry.kind == "task" and entry.images and split_observation(texts[0])[0]:
+        yield Entry("task", images=entry.images)
+        entry = replace(entry, images=())
+    yield replace(entry, text=texts[0])
+    yield from (Entry(entry.kind, text) for text in texts[1:])
+
+
+def _place(entry: Entry, found: list[Entry]) -> None:
+    text, last = entry.text, found[-1] if found else Entry("system")
+    if entry.kind == "reply":
+        found.append(_reply(entry, last))
+    elif entry.kind not in ("task", "result"):
+        found.append(entry)
+    elif text.startswith(TASK_HEAD):
+        found.append(replace(entry, kind="task", text=text.removeprefix(TASK_HEAD), seen=text))
+    elif text == PROCEED and last.kind in ("reply", "plan"):
+        found[-1] = replace(last, kind="plan", facts={"adds": None})
+        found.append(replace(entry, kind="aside"))
+    elif heading := _ERROR_HEAD.match(text):
+        message = text[heading.end() :].rsplit(_RETRY, 1)[0]
+        kind = next((kind for start, kind in _ERROR_TYPES.items() if message.startswith(start)), "AgentError")
+        follows_own_output = last.kind == "reply" or (last.kind == "result" and heading[1] and not last.error)
+        if kind == MAX_STEPS_ERROR or not follows_own_output:
+            found.append(Entry("reply"))
+        found.append(replace(entry, kind="result", error=Error(kind, message)))
+    elif (parts := split_observation(text))[0]:
+        found.append(_observation(replace(entry, kind="result", text=parts[1], seen=text), found))
+    else:
+        found.append(replace(entry, kind="aside") if entry.images and not text else entry)
+
+
+def _reply(entry: Entry, last: Entry) -> Entry:
+    if entry.text.startswith(CALL_HEAD):
+        calls = tuple(call_of(mapping(call)) for call in items(from_repr(entry.text.removeprefix(CALL_HEAD))))
+        facts = {"code": code_in(calls), "answer": final_answer(calls)}
+        return replace(entry, text="", calls=calls, seen_calls=entry.text, joins=not last.calls, facts=facts)
+    if entry.text.startswith("[PLAN]:") and last.kind == "plan":
+        return replace(entry, kind="aside")
+    if entry.text.startswith(_PLAN_HEADS):
+        return replace(entry, kind="plan")
+    return replace(entry, facts=entry.facts | {"answer": final_answer(entry.calls)})
+
+
+def _observation(entry: Entry, found: list[Entry]) -> Entry:
+    call = next((earlier for earlier in found[-2:] if "code" in earlier.facts), None)
+    if call and (answer := answer_of(call.facts["code"], entry.text)) is not None:
+        entry.facts = {"answer": answer}
+    return entry
+
+
+def code_in(calls: Sequence[ToolCall]) -> str | None:
+    """A CodeAgent's code travels as the text argument of a call."""
+    return next((c.arguments for c in calls if c.name == "python_interpreter" and isinstance(c.arguments, str)), None)
+
+
+def answer_of(code: str | None, observation: str) -> str | None:
+    """What the code answered, if it reached a `final_answer` call."""
+    _, marker, output = observation.rpartition(_LAST_OUTPUT)
+    calls_it = code is not None and re.search(r"^[^#\n]*\bfinal_answer\(", code, re.MULTILINE)
+    return output if calls_it and marker and output != "None" else None

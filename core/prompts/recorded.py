@@ -111,7 +111,7 @@ class _Tracer:
         candidates = history.slots[same:] + fresh
         expected = [self._by_index[index] for index in history.traced[same:]] + [slot.original for slot in fresh]
         seen = [self._run.messages[index] for index in sources[same:]]
-        matches = align(seen, expected)
+        matches = align(seen, expected, view)
         matched = {candidates[match] for match in matches if match is not None}
         # A stranger that arrives as old messages leave stands in for them. Any other is memory that the source omits.
         adopt = view == "full" and all(slot in matched for slot in history.slots[same:])
@@ -147,7 +147,7 @@ class _Tracer:
             self.memory.insert(max(known - 1, 0) + recent.index(previous) + 1, slot)
 
     def _forget_unsent_nudges(self) -> None:
-        """Releases before 1.14 put no "Now proceed" message after a plan."""
+        """The oldest releases put no "Now proceed" message after a plan."""
         known = self.calls[-1].known if self.calls else 0
         recent = self.memory[known:]
         self.memory[known:] = [

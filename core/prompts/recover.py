@@ -9,9 +9,7 @@ from steplens.prompts.render import split_observation
 
 def recover_observations(run: Run) -> Run:
     """Put each original back in `observation`, and what replaced it in `pruned_to` (empty if it was removed)."""
-    kept = {action.observation for action in run.actions}
-    sent = (split_observation(message.text) for message in run.messages if message.role == "tool-response")
-    if all(text in kept for heading, text in sent if heading):
+    if not run.messages:
         return run
     forms = _forms(run)
     later_forms = {text for texts in forms.values() for text in texts[1:]}
@@ -25,7 +23,8 @@ def recover_observations(run: Run) -> Run:
             return replace(step, observation=first, pruned_to=left)
         return step
 
-    return replace(run, steps=tuple(map(recovered, run.steps)))
+    steps = tuple(map(recovered, run.steps))
+    return run if steps == run.steps else replace(run, steps=steps)
 
 
 def _forms(run: Run) -> dict[int, list[str]]:

@@ -24,7 +24,7 @@ bench: $(VENV)/.dev  ## Measure speed; ARGS=--peer measures Inspect too
 	$(BIN)/python -m benchmarks $(ARGS)
 
 samples: $(VENV)/.dev  ## Make the bundled runs again
-	$(BIN)/pip install -q tokenizers
+	$(BIN)/pip install -q 'tokenizers>=1'
 	$(BIN)/python -m steplens.sample_runs.make
 
 # Static tools cannot follow setuptools' package-dir, so lay the folders out as they install.

@@ -1,4 +1,4 @@
-"""Bundled runs. Real smolagents agents made them, with a scripted model: see `make.py`."""
+"""Bundled runs. Real smolagents agents made them, with a scripted model: see the `make` package."""
 
 from pathlib import Path
 

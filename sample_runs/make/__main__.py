@@ -1,0 +1,18 @@
+from dataclasses import replace
+from pathlib import Path
+
+import steplens
+from steplens import records
+from steplens.sample_runs.make import analysis, loop, research
+
+SAMPLES = {
+    "1_analysis": ("Bike-share analysis over two turns (scripted)", analysis.plain),
+    "2_analysis_pruned": ("The same analysis with a pruning callback (scripted)", analysis.pruned),
+    "3_research": ("Research with tool calls (scripted)", research.run),
+    "4_loop": ("A loop that hits max_steps (scripted)", loop.run),
+}
+
+for stem, (title, make) in SAMPLES.items():
+    path = Path(__file__).parents[1] / f"{stem}.json"
+    path.write_bytes(records.document(replace(steplens.load(make()), name=title)))
+    print(f"{path.name}: {path.stat().st_size:,} bytes")

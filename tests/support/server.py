@@ -8,7 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-STEPLENS = str(Path(sys.executable).with_name("steplens"))
+STEPLENS = os.environ.get("STEPLENS_PROGRAM", str(Path(sys.executable).with_name("steplens")))
+"""The program under test. CI also points this at a wheel installed elsewhere."""
 
 
 def free_port():
@@ -30,7 +31,7 @@ class Server:
 
     def start(self):
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(self._command, env=self._env, stdout=log, stderr=log)
+            self.process = subprocess.Popen(self._command, env=self._env, cwd=self.log.parent, stdout=log, stderr=log)
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:

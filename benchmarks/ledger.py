@@ -32,8 +32,13 @@ def page(number):
     return "\n".join(lines)
 
 
+def mark(number):
+    """Text that only this action's thought has."""
+    return f"THINK-{number:03d}"
+
+
 def thought(number):
-    return f"THINK-{number:03d} Page {number} is next, and its last amount goes on the total."
+    return f"{mark(number)} Page {number} is next, and its last amount goes on the total."
 
 
 def source(number, actions):

@@ -1,6 +1,7 @@
 """Where a server listens, what it is called, and who may come in. Unsafe combinations can't be constructed."""
 
 import hmac
+import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +24,13 @@ def as_ip(host: str) -> IPv4Address | IPv6Address | None:
 def is_loopback(host: str) -> bool:
     address = as_ip(host)
     return address.is_loopback if address else host.lower() == "localhost"
+
+
+def environment_token() -> str | None:
+    token = os.environ.get("STEPLENS_TOKEN", "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise InputError("STEPLENS_TOKEN may hold only ASCII letters, digits and punctuation, with no spaces.")
+    return token or None
 
 
 def root_url(url: str, option: str) -> str:
@@ -61,8 +69,6 @@ class Access:
                 f"--host {self.host} would show every run to anyone on the network. Set STEPLENS_TOKEN to a long "
                 "random secret, or put a sign-in proxy in front and name its header with --trusted-header."
             )
-        if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
-            raise InputError("STEPLENS_TOKEN may hold only ASCII letters, digits and punctuation, with no spaces.")
         if self.trusted_header is not None and not re.fullmatch(r"[\w-]+", self.trusted_header, re.ASCII):
             raise InputError(f"--trusted-header takes a header's name, not {self.trusted_header!r}.")
         if self.trusted_proxies and not self.trusted_header:

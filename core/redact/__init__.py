@@ -5,6 +5,7 @@ twice: first to learn the secrets, then to hide each wherever it stands. A value
 such as `[EMAIL_2]`; a hash would let a reader check a guess.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -17,6 +18,7 @@ from steplens.redact.scan import Known, Patterns, by_shape, merged
 _T = TypeVar("_T")
 _OURS = {"role", "part", "state", "media_type", "sent"}
 """Fields that hold our own words, which a user's pattern must not break."""
+_PLACEHOLDER = re.compile(r"\[([A-Z_]{3,11})_([0-9]{1,9})\]")
 _TELLING = ("key", "token", "secret", "password", "passwd", "passphrase", "authorization", "cookie")
 
 
@@ -85,11 +87,13 @@ class _Redactor:
         self._finds: dict[tuple[str, str], list[Find]] = {}
         self._known = Known(())
         self._done: dict[tuple[str, str], str] = {}
-        self._counts: Counter[Kind] = Counter()
+        self._counts: Counter[str] = Counter()
 
     def learn(self, text: str, name: str, step: int | None) -> str:
         if (text, name) not in self._finds:
             self._finds[text, name] = by_shape(text, self._patterns, name)
+            for label, number in _PLACEHOLDER.findall(text):  # The run may have come from a replay.
+                self._counts[label] = max(self._counts[label], int(number))
         return text
 
     def finish_learning(self) -> None:
@@ -106,7 +110,7 @@ class _Redactor:
 
     def _placeholder(self, find: Find, step: int | None) -> str:
         if find.value not in self.hidden:
-            self._counts[find.kind] += 1
             label = "HIDDEN" if find.kind == "pattern" else find.kind.upper().replace(" ", "_")
-            self.hidden[find.value] = Hidden(f"[{label}_{self._counts[find.kind]}]", find.kind, find.value, step)
+            self._counts[label] += 1
+            self.hidden[find.value] = Hidden(f"[{label}_{self._counts[label]}]", find.kind, find.value, step)
         return self.hidden[find.value].placeholder

@@ -53,7 +53,9 @@ def _key(prefixes: str, rest: str) -> Rule:
     return Rule("key", hints, _pattern(f"(?:{pattern}){rest}"), lambda match: _is_random(match[0]))
 
 
-_STAND_IN = re.compile(r"[<\[{$%].*[>\]})]|\$[A-Z_]+|[*x.]+|none|null|true|false|your[-_ ].*", re.IGNORECASE | re.DOTALL)
+_STAND_IN = re.compile(
+    r"[<\[{$%].*[>\]})]|\$[A-Z_]+|[*x.]+|none|null|true|false|your[-_ ].*", re.IGNORECASE | re.DOTALL
+)
 
 
 def _is_real(match: re.Match[str]) -> bool:
@@ -68,7 +70,9 @@ def _assigned(kind: Kind, names: str, quoted: str, shortest: int) -> Rule:
     def accepts(match: re.Match[str]) -> bool:
         if (bare := match[3]) is not None:
             is_call = match.string[match.end() : match.end() + 1] in ("(", "[")
-            is_variable = match.string[match.start() : match.start(3)].isupper() and match.string[match.start(3) - 1] == "="
+            is_variable = (
+                match.string[match.start() : match.start(3)].isupper() and match.string[match.start(3) - 1] == "="
+            )
             if is_call or bare.startswith("=") or not (is_variable or re.search("[0-9]", bare)):
                 return False
         return _is_real(match)
@@ -129,7 +133,9 @@ RULES = (
     ),
     Rule("token", ("cookie",), _pattern(r"""(?i)cookie["']?: ?["']?([\w.-]{1,64}+=[^\r\n"']{8,}+)""")),
     Rule("token", ("://",), _pattern(r"://([\w-]{20,}+)@")),
-    _assigned("key", "api[-_ ]?key|(?:secret|access|account|private)[-_]?key|secret|authorization", r"[^\s%s]{8,4096}+", 12),
+    _assigned(
+        "key", "api[-_ ]?key|(?:secret|access|account|private)[-_]?key|secret|authorization", r"[^\s%s]{8,4096}+", 12
+    ),
     _assigned("token", "token", r"[^\s%s]{16,4096}+", 12),
     _assigned("password", "password|passwd|passphrase", r"[^\r\n%s]{4,256}+", 4),
     Rule(

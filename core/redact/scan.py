@@ -1,9 +1,11 @@
 """Finding the secrets in one string, however it is escaped."""
 
+import base64
 import re
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import get_args
 
@@ -23,6 +25,7 @@ _ESCAPE = re.compile(
 _NAMED = {"n": "\n", "r": "\r", "t": "\t", "amp": "&", "quot": '"', "lt": "<", "gt": ">"}
 _NAMED |= {"#39": "'", "#x27": "'", "#64": "@"}
 _HEAD = 16
+_BASE64 = re.compile(r"(?<![A-Za-z0-9+/])([A-Za-z0-9+/]{20,}+)={0,2}")
 
 
 class Decoded:
@@ -83,7 +86,7 @@ def by_shape(text: str, patterns: Patterns, name: str = "") -> list[Find]:
     decoded = Decoded(text)
     lowered = decoded.text.lower()
     finds = [find for rule in RULES for find in rule.finds(decoded.text, lowered)]
-    finds = [decoded.as_written(find) for find in (*finds, *patterns.finds(decoded.text))]
+    finds = [decoded.as_written(find) for find in (*finds, *patterns.finds(decoded.text), *_in_base64(decoded.text))]
     if decoded.differs:
         finds += (find for rule in WRITTEN for find in rule.finds(text, lowered))
         finds += patterns.finds(text)
@@ -96,6 +99,16 @@ def by_shape(text: str, patterns: Patterns, name: str = "") -> list[Find]:
                     start, stop = start - len(label), stop - len(label)
                     finds.append(Find(start, stop, kind, text[start:stop]))
     return finds
+
+
+def _in_base64(text: str) -> Iterator[Find]:
+    """Encoded text, as in a Kubernetes secret, is hidden whole if a rule finds anything in it."""
+    for match in _BASE64.finditer(text):
+        with suppress(ValueError):
+            plain = base64.b64decode(f"{match[1]}==").decode()
+            lowered = plain.lower()
+            if inner := next((find for rule in RULES for find in rule.finds(plain, lowered)), None):
+                yield Find(*match.span(), inner.kind, match[0])
 
 
 class Known:
@@ -156,6 +169,8 @@ def merged(finds: Iterable[Find]) -> list[Find]:
     for find in sorted(finds, key=lambda find: (find.start, -find.stop, rank(find.kind))):
         if not result or find.start >= result[-1].stop:
             result.append(find)
+        elif (result[-1].kind, find.kind) == ("password", "email"):
+            continue  # The end of a URL's password, and its host.
         elif find.stop > result[-1].stop:
             last = result[-1]
             result[-1] = min(last, find, key=lambda find: rank(find.kind))._replace(start=last.start, stop=find.stop)

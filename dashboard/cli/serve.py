@@ -1,19 +1,16 @@
 """`steplens serve`, which is also what plain `steplens [FILE...]` runs."""
 
-import os
-import sys
 import threading
-import webbrowser
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from steplens.dashboard.access import LOOPBACK, Access, root_url
+from steplens.dashboard.access import LOOPBACK, Access, environment_token, root_url
 from steplens.dashboard.cli.common import read_runs, store_option, warn
+from steplens.dashboard.launch import link_to, open_browser
 from steplens.errors import InputError
-from steplens.links import address
 from steplens.text import clean
 
 if TYPE_CHECKING:
@@ -58,8 +55,8 @@ def serve(
     A server that already runs on the store is used again. With STEPLENS_TOKEN set, everything but share links
     needs that token.
     """
-    token = os.environ.get("STEPLENS_TOKEN", "").strip() or None
-    access = Access(host, public_url and root_url(public_url, "--public-url"), token, trusted_header, trusted_proxy)
+    root = root_url(public_url, "--public-url") if public_url else None
+    access = Access(host, root, environment_token(), trusted_header, trusted_proxy)
     opened, ids = _open(files, store)
     if watch:
         from steplens.dashboard.watch import watch as follow
@@ -69,10 +66,10 @@ def serve(
     from steplens.dashboard import ports
 
     listener = None if ports.is_running(opened, access, port) else ports.listen(opened, access, port)
-    link = opened.link(address("timeline", run=ids[0]) if len(set(ids)) == 1 else "")
+    link = link_to(opened, ids)
     click.echo(link)
     if not no_browser:
-        _open_browser(link)
+        open_browser(link)
     with suppress(KeyboardInterrupt):
         if listener is None:
             click.echo("The dashboard was already running on this store.", err=True)
@@ -107,14 +104,6 @@ def _open(files: tuple[str, ...], where: str | None) -> tuple["Store", list[str]
     for fault in faults:
         click.echo(f"Error: {clean(fault)}", err=True)
     return store or Store(where), ids
-
-
-def _open_browser(link: str) -> None:
-    """Without a display, `webbrowser` would start a text browser in this terminal."""
-    if sys.platform in ("darwin", "win32") or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & set(os.environ):
-        opener = threading.Thread(target=webbrowser.open, args=[link], daemon=True)
-        opener.start()
-        opener.join(2)
 
 
 def _warn_if_weak(access: Access) -> None:

@@ -1,0 +1,92 @@
+"""`steplens.show`: store a run and see it in the dashboard, which runs as a process of its own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import webbrowser
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from steplens.errors import InputError
+from steplens.links import address
+
+if TYPE_CHECKING:
+    from steplens.store import Store
+
+_START_SECONDS = 120
+
+
+class _Link(str):
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 640px; border: 1px solid #8884; border-radius: 6px"
+        return (
+            f'<iframe src="{escape(self)}" title="steplens" allow="clipboard-write" style="{style}"></iframe>'
+            f'<a href="{escape(self)}" target="_blank">Open in a tab of its own</a>'
+        )
+
+
+def show(source: Any, *, store: str | os.PathLike[str] | None = None, browser: bool = True) -> str:
+    """Store the source's runs, start the dashboard unless it is running, and give the link.
+
+    A notebook shows the dashboard inline; elsewhere it opens in the browser. It keeps running when this program ends.
+    """
+    from steplens.loaders import load_all
+    from steplens.store import Store
+
+    runs = load_all(source)
+    with Store(store) as opened:
+        ids = opened.add_all(runs)
+        is_team_store = "://" in opened.where and opened.public_url
+        if not is_team_store and not opened.is_served():
+            _start_server(opened)
+        link = _Link(link_to(opened, ids))
+    if _in_jupyter():
+        sys.modules["IPython.display"].display(link)
+        return str(link)  # As a cell's last value, it must not show a second time.
+    print(link, file=sys.stderr)
+    if browser:
+        open_browser(link)
+    return link
+
+
+def link_to(store: "Store", run_ids: Sequence[str]) -> str:
+    """To the run, or to the list of runs if there isn't exactly one."""
+    return store.link(address("timeline", run=run_ids[0]) if len(set(run_ids)) == 1 else "")
+
+
+def open_browser(link: str) -> None:
+    """Without a display, `webbrowser` would start a text browser in this terminal."""
+    if sys.platform in ("darwin", "win32") or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & set(os.environ):
+        opener = threading.Thread(target=webbrowser.open, args=[link], daemon=True)
+        opener.start()
+        opener.join(2)
+
+
+def _in_jupyter() -> bool:
+    return "IPython.display" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def _start_server(store: "Store") -> None:
+    with tempfile.NamedTemporaryFile(prefix="steplens-", suffix=".log", delete=False) as log:
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-c", "from steplens.dashboard.cli import main; main()", "serve", "--no-browser"],
+            env={**os.environ, "STEPLENS_STORE": store.where},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=server.wait, daemon=True).start()
+    deadline = time.monotonic() + _START_SECONDS
+    while not store.is_served():
+        if server.returncode or time.monotonic() > deadline:
+            server.kill()
+            said = Path(log.name).read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: ")
+            raise InputError(f"The run is stored, but the dashboard did not start: {said or 'it gave no reason.'}")
+        time.sleep(0.05)
+    print(f"The dashboard runs as process {server.pid} until you stop it. Its log is {log.name}.", file=sys.stderr)

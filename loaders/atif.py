@@ -50,7 +50,9 @@ def _run(trajectory: dict[str, Json]) -> Run:
 
 def _entries(step: dict[str, Json]) -> list[Entry]:
     source = word(step, "source")
-    head = content_entry("reply" if source == "agent" else "task" if source == "user" else "system", step.get("message"))
+    head = content_entry(
+        "reply" if source == "agent" else "task" if source == "user" else "system", step.get("message")
+    )
     head.raw, head.facts = step, {"start": moment(step.get("timestamp"))}
     results = [_result(result) for result in _results(step) if result.get("content") is not None]
     if source == "agent":

@@ -5,6 +5,8 @@ everyone else inside it. `Usage.input_tokens` is always the whole prompt.
 """
 
 import math
+from collections.abc import Iterable
+from dataclasses import astuple
 
 from steplens.model import Json, Usage
 from steplens.totals import known_sum
@@ -71,6 +73,11 @@ def read_usage(value: Json) -> Usage | None:
     cost = _first(value, _COST)
     usage = Usage(sent or None, output, cached, written, reasoning, cost if sent else cost or None)
     return None if usage == Usage() else usage
+
+
+def summed(usages: Iterable[Usage | None]) -> Usage | None:
+    known = [astuple(usage) for usage in usages if usage]
+    return Usage(*map(known_sum, zip(*known, strict=True))) if known else None
 
 
 def amount(value: Json) -> float | None:

@@ -39,7 +39,10 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
         answer = None if given is None else as_text(given)
     else:
         mini_swe = shell.is_mini_swe(entries, around)
-        name, entries = "mini-swe-agent messages" if mini_swe else "chat messages", shell.reread(entries, mini_swe=mini_swe)
+        name, entries = (
+            "mini-swe-agent messages" if mini_swe else "chat messages",
+            shell.reread(entries, mini_swe=mini_swe),
+        )
     system, steps = steps_of(entries)
     if answer is not None:
         answered(steps, answer)
@@ -66,7 +69,12 @@ def _agent_type(steps: list[Step], format_name: str) -> str | None:
 
 def _whole_usage(wrapper: dict[str, Json]) -> Usage | None:
     """The run's totals. Beside a response, `usage` is that one call's."""
-    keys = ("token_counts", "token_usage", "total_usage", *(() if {"choices", "response"} & set(wrapper) else ("usage",)))
+    keys = (
+        "token_counts",
+        "token_usage",
+        "total_usage",
+        *(() if {"choices", "response"} & set(wrapper) else ("usage",)),
+    )
     return read_usage(from_repr(first(wrapper, *keys)))
 
 
@@ -74,7 +82,11 @@ def tools_of(schemas: Json) -> tuple[Tool, ...]:
     """Tools from their OpenAI or Anthropic schemas."""
     functions = (mapping(mapping(schema).get("function", schema)) for schema in map(decoded, items(schemas)))
     return tuple(
-        Tool(name, word(function, "description") or "", first(function, "parameters.properties", "input_schema.properties"))
+        Tool(
+            name,
+            word(function, "description") or "",
+            first(function, "parameters.properties", "input_schema.properties"),
+        )
         for function in functions
         if (name := word(function, "name"))
     )

@@ -210,4 +210,6 @@ class _Body:
 
 def image_of(block: dict[str, Json]) -> Image:
     """The picture if the block holds it. One that it only names is never fetched or opened."""
-    return describe_image(first(block, "source.data", "image_url.url", "image_url", "image.url", "image", "base64", "data"))
+    return describe_image(
+        first(block, "source.data", "image_url.url", "image_url", "image.url", "image", "base64", "data")
+    )

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from steplens.loaders.chat.dialects import call_of
 from steplens.loaders.conversation import Entry, final_answer
-from steplens.loaders.loose import from_repr, items, mapping
+from steplens.loaders.loose import decoded, from_repr, items, mapping, word
+from steplens.loaders.steps.fields import INTERPRETER
 from steplens.model import MAX_STEPS_ERROR, Error, ToolCall
 from steplens.prompts.render import CALL_HEAD, PROCEED, TASK_HEAD, split_observation
 
@@ -29,6 +30,12 @@ _ERROR_TYPES = {
     "Error executing tool": "AgentToolExecutionError",
 }
 _LAST_OUTPUT = "Last output from code snippet:\n"
+_CODE_BLOCKS = (
+    re.compile(r"<code>(.*?)(?:</code>|\Z)", re.DOTALL),
+    re.compile(r"```(?:python|py)(.*?)(?:\n```|\Z)", re.DOTALL),
+)
+_FINAL_CALL = re.compile(r"^final_answer\((?:answer=)?(.*)\)\s*\Z", re.MULTILINE | re.DOTALL)
+_TEXT_LITERAL = re.compile(r"""\s*(\"{3}|'{3}|["'])((?:(?!\1).)*)\1\s*""", re.DOTALL)
 
 
 def wrote(entries: Sequence[Entry]) -> bool:
@@ -106,7 +113,7 @@ def _observation(entry: Entry, found: list[Entry]) -> Entry:
 
 def code_in(calls: Sequence[ToolCall]) -> str | None:
     """A CodeAgent's code travels as the text argument of a call."""
-    return next((c.arguments for c in calls if c.name == "python_interpreter" and isinstance(c.arguments, str)), None)
+    return next((c.arguments for c in calls if c.name == INTERPRETER and isinstance(c.arguments, str)), None)
 
 
 def answer_of(code: str | None, observation: str) -> str | None:
@@ -114,3 +121,19 @@ def answer_of(code: str | None, observation: str) -> str | None:
     _, marker, output = observation.rpartition(_LAST_OUTPUT)
     calls_it = code is not None and re.search(r"^[^#\n]*\bfinal_answer\(", code, re.MULTILINE)
     return output if calls_it and marker and output != "None" else None
+
+
+def code_written(output: str) -> str | None:
+    """The code that a CodeAgent takes from a reply. A stop sequence may have cut the closing tag."""
+    if structured := word(decoded(output), "code"):
+        return structured
+    blocks = next(filter(None, (pattern.findall(output) for pattern in _CODE_BLOCKS)), None)
+    return None if blocks is None else "\n\n".join(block.strip() for block in blocks)
+
+
+def written_answer(code: str) -> str | None:
+    """The answer of code whose result wasn't recorded: a text as it stands, else the call that gave it."""
+    call = _FINAL_CALL.search(code)
+    if call is None:
+        return None
+    return literal[2] if (literal := _TEXT_LITERAL.fullmatch(call[1])) else call[0].strip()

@@ -1,0 +1,166 @@
+"""Where a run's input tokens went: by call, by source and by message.
+
+A message is paid for at every call that holds it. Running sums are read as it enters and leaves the prompt, so
+the work follows what changed between calls, not their length.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from steplens.cost import AS_RUN, Pricing, run_cost
+from steplens.estimate import image_tokens
+from steplens.model import Action, Message, Run, derived
+from steplens.prompts import View
+from steplens.tokens import CallTokens, changes, share, tokens_of
+
+Source = Literal[
+    "unrecorded", "system", "task", "plan", "summary", "output", "code", "call", "other", "observation", "error", "image"
+]
+SOURCES: tuple[Source, ...] = get_args(Source)
+"""As a message's part, but a template counts as "system", and "code" is the tool call that repeats an action's code."""
+
+
+class Charge(NamedTuple):
+    """One message, over the whole run. Its size is always an estimate: providers count only whole prompts."""
+
+    place: int
+    """In the pool of the run's prompts."""
+    message: Message
+    size: int
+    sends: int
+    tokens: int
+
+
+class Reuse(NamedTuple):
+    """One call's input, in three parts."""
+
+    new: int
+    resent: int
+    """Sent by an earlier call too, and paid for in full again."""
+    cached: int
+
+
+@dataclass(frozen=True)
+class Spend:
+    """One agent's calls, in the order of `Tokens.calls`."""
+
+    sources: dict[Source, list[int]]
+    """For each source that occurs, its tokens in each call. A call's add up to its input; to 0 if it wasn't billed."""
+    first_sent: list[list[int]]
+    """For each call, the messages that no earlier call held."""
+    charges: tuple[Charge, ...]
+    """Costliest first."""
+
+
+def source_of(run: Run, message: Message) -> Source:
+    if message.part == "call" and message.step:
+        step = run.step(message.step)
+        return "code" if isinstance(step, Action) and step.code is not None else "call"
+    return "system" if message.part == "template" else message.part
+
+
+@derived
+def spend_of(run: Run) -> Spend:
+    tokens = tokens_of(run)
+    sends = _accrue(run, [call.billed for call in tokens.calls])
+    spent = _accrue(run, [call.billed * call.factor for call in tokens.calls])
+    charges = (
+        Charge(place, message, round(size * spent[place] / sends[place]), round(sends[place]), round(size * spent[place]))
+        for place, (message, size) in enumerate(zip(tokens.prompts.pool, tokens.sizes, strict=True))
+        if sends[place]
+    )
+    by_source = zip(SOURCES, zip(*_by_source(run), strict=True), strict=False)
+    return Spend(
+        {source: list(amounts) for source, amounts in by_source if any(amounts)},
+        list(_first_sent(run)),
+        tuple(sorted(charges, key=lambda charge: -charge.tokens)),
+    )
+
+
+def _by_source(run: Run) -> Iterator[list[int]]:
+    tokens = tokens_of(run)
+    pool = tokens.prompts.pool
+    columns = [SOURCES.index(source_of(run, message)) for message in pool]
+    pictures = [sum(image_tokens(image, run.model) for image in message.images) for message in pool]
+    images = SOURCES.index("image")
+    held: defaultdict[View, list[int]] = defaultdict(lambda: [0] * len(SOURCES))
+    for (call, left, entered), counted in zip(changes(tokens.prompts), tokens.calls, strict=True):
+        sizes = held[call.view]
+        for sign, places in ((1, entered), (-1, left)):
+            for place in places:
+                sizes[columns[place]] += sign * (tokens.sizes[place] - pictures[place])
+                sizes[images] += sign * pictures[place]
+        scaled = sizes if counted.factor == 1 else share(counted.input - counted.not_recorded, sizes)
+        yield [counted.not_recorded, *scaled[1:]] if counted.billed else [0] * len(SOURCES)
+
+
+def _first_sent(run: Run) -> Iterator[list[int]]:
+    seen: set[int] = set()
+    for _, _, entered in changes(tokens_of(run).prompts):
+        yield [place for place in dict.fromkeys(entered) if place not in seen]
+        seen.update(entered)
+
+
+def _accrue(run: Run, amounts: Sequence[float]) -> list[float]:
+    """For each message, the sum of `amounts` over the calls that held it."""
+    prompts = tokens_of(run).prompts
+    accrued = [0.0] * len(prompts.pool)
+    running: defaultdict[View, float] = defaultdict(float)
+    held: defaultdict[View, Counter[int]] = defaultdict(Counter)
+    for (call, left, entered), amount in zip(changes(prompts), amounts, strict=True):
+        for sign, places in ((1, entered), (-1, left)):
+            for place in places:
+                accrued[place] -= sign * running[call.view]
+                held[call.view][place] += sign
+        running[call.view] += amount
+    for view, counts in held.items():
+        for place, copies in counts.items():
+            accrued[place] += copies * running[view]
+    return accrued
+
+
+def reuse(run: Run, pricing: Pricing = AS_RUN) -> list[Reuse]:
+    """What is not recorded counts as new only as far as it grew. Another run may have cached a first call's text."""
+    tokens = tokens_of(run)
+    parts = []
+    unrecorded = 0
+    for call, cost, places in zip(tokens.calls, run_cost(run, pricing).calls, spend_of(run).first_sent, strict=True):
+        fresh = round(call.factor * sum(tokens.sizes[place] for place in places))
+        new = min(fresh + max(0, call.not_recorded - unrecorded), call.input - cost.cached)
+        unrecorded = max(unrecorded, call.not_recorded)
+        parts.append(Reuse(new, call.input - cost.cached - new, cost.cached) if call.billed else Reuse(0, 0, 0))
+    return parts
+
+
+def message_dollars(run: Run, pricing: Pricing = AS_RUN) -> list[float] | None:
+    """What each message of the pool cost in all, or None without a price for every call.
+
+    New text pays the uncached rate. The rest of a call's bill is spread evenly over the text that it sends again.
+    """
+    tokens = tokens_of(run)
+    surcharges: dict[int, float] = {}
+    later_rates = []
+    calls = zip(tokens.calls, run_cost(run, pricing).calls, reuse(run, pricing), spend_of(run).first_sent, strict=True)
+    for call, cost, (new, resent, cached), places in calls:
+        if cost.input_dollars is None:
+            return None
+        read = cached * _read_price(run, pricing, call)
+        uncached = max(0.0, cost.input_dollars - read) / (new + resent) if new + resent else 0.0
+        later = (cost.input_dollars - new * uncached) / (resent + cached) if resent + cached else uncached
+        size = call.factor * sum(tokens.sizes[place] for place in places)
+        later_rates.append(later * call.factor)
+        surcharges |= dict.fromkeys(places, (uncached - later) * call.factor * min(1, new / size) if size else 0.0)
+    rates = _accrue(run, later_rates)
+    return [size * (rates[place] + surcharges.get(place, 0.0)) for place, size in enumerate(tokens.sizes)]
+
+
+def _read_price(run: Run, pricing: Pricing, call: CallTokens) -> float:
+    """Dollars for one cached token."""
+    step = run.step(call.step)
+    prices = pricing.prices_for(run, step.model, step.start)
+    if prices is None:
+        return 0.0
+    tier = prices.at(call.input)
+    return (tier.input if tier.read is None else tier.read) / 1e6

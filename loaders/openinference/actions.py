@@ -65,8 +65,8 @@ def smolagents_action(move: Move, later: list[Message]) -> Action:
 
 
 def _reply(move: Move) -> Entry:
-    """Without a model span, the tools that ran are all that is known of the reply."""
-    if move.exchange:
+    """Where no span has the reply, the tools that ran are all that is known of it."""
+    if move.exchange and (move.exchange.reply.text or move.exchange.reply.calls):
         return move.exchange.reply
     return Entry("reply", calls=tuple(map(_call, move.tools)))
 

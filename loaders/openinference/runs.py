@@ -170,9 +170,9 @@ def _whole_usage(jobs: list[Job], steps: list[Step]) -> Usage | None:
     ends = [job for job, after in zip_longest(jobs, jobs[1:]) if after is None or not after.continues]
     stated = summed(counted_usage(job.span) for job in ends if job.span)
     known = summed(action.usage for action in actions) or Usage()
-    if stated is None or (actions and all(action.usage for action in actions)):
+    if stated is None or (actions and all(action.usage and action.usage.output_tokens for action in actions)):
         return None
-    if (stated.input_tokens or 0) <= (known.input_tokens or 0):
+    if not stated.input_tokens or stated.input_tokens < (known.input_tokens or 0):
         return None
     whole = summed([stated, *(step.usage for step in steps if isinstance(step, Plan))]) or stated
     return Usage(whole.input_tokens, whole.output_tokens)
@@ -181,7 +181,7 @@ def _whole_usage(jobs: list[Job], steps: list[Step]) -> Usage | None:
 def _warnings(jobs: list[Job], calls: list[Exchange], whole: Usage | None) -> Iterator[str]:
     if cut := [call for call in calls if call.span.dropped]:
         lost = sum(call.usage is None for call in cut)
-        effect = f", and dropped the token counts of {lost}" if lost else ""
+        effect = f"; {lost} of them lost their reply and token counts" if lost else ""
         yield (
             f"OpenTelemetry's limit of {ATTRIBUTE_LIMIT} attributes a span cut the record of "
             f"{plural(len(cut), 'model call')}{effect}. Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT higher when tracing."

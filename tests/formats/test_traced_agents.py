@@ -170,8 +170,9 @@ def test_the_attribute_limit_is_reported(traced):
     assert "limit of 128 attributes" in run.warnings[0]
     assert run.actions[-1].usage is None
     assert tokens(run) == spent(agent)
-    assert [action.code for action in run.actions[:-1]] == [f"print({n})" for n in range(29)]
-    assert [(m.role, m.text) for m in prompts_of(run).at(31)] == agent.model.prompts[-1]
+    assert [action.observation for action in run.actions] == [step.observations for step in acted(agent)]
+    assert [action.code for action in run.actions[:12]] == [f"print({n})" for n in range(12)]
+    assert run.actions[-1].sent is None, "part of a prompt must not pass for all of it"
 
 
 def test_an_untraced_model_gives_totals_once_and_max_steps(traced):

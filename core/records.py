@@ -2,42 +2,30 @@
 
 The list only ever grows, so a recorder appends to it and a cut-off list is still a run.
 
-    {"record": "run", "version": 1, ...}     facts about the run; a later one updates them
-    {"record": "step", "kind": "action", ...} the next step; `messages` joins the pool before it
-    {"record": "update", "position": 3, ...}  changes fields of an earlier step
+    {"record": "run", "version": 1, ...}       facts about the run; a later one updates them
+    {"record": "step", "kind": "action", ...}  the next step
+    {"record": "update", "position": 3, ...}   changes fields of an earlier step
 
 `"in": [[position, index], ...]` addresses a record to a sub-agent: child `index` of the step at `position`.
-Fields at their default are left out. A long string is written once, under the `texts` of the first record
-that needs it, and referred to as `{"$": n}`; an object of the user's with that key is wrapped as `{"$": {...}}`.
+A record's `messages` join the pool first. Fields at their default are left out. A long string is written once,
+under the `texts` of the first record that needs it, and referred to as `{"$": n}`, with a `head` if that goes
+before it; an object of the user's with the key `$` is wrapped as `{"$": {...}}`.
 """
 
 import base64
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields, is_dataclass, replace
 from functools import cache
 from typing import Any
 
-from steplens.edits import Splice
-from steplens.errors import InputError
-from steplens.model import (
-    Action,
-    Agent,
-    Error,
-    Image,
-    Json,
-    Message,
-    Plan,
-    Run,
-    Step,
-    Summary,
-    Task,
-    Tool,
-    ToolCall,
-    Unknown,
-    Usage,
-)
+from steplens.edits import Edit
+from steplens.errors import MAX_DEPTH, MAX_STEPS, InputError
+from steplens.model import Action, Json, Kind, Message, Plan, Run, Step, Summary, Task, Unknown
+from steplens.prompts.render import OBSERVATION_HEAD
+from steplens.text import one_line
+from steplens.typed import typed_fields
 
 VERSION = 1
 Record = dict[str, Json]
@@ -46,6 +34,7 @@ Path = tuple[tuple[int, int], ...]
 _LONG = 200
 _STEP_TYPES: dict[str, type[Step]] = {kind.kind: kind for kind in (Task, Plan, Action, Summary, Unknown)}
 _NOT_FACTS = ("steps", "messages", "id")
+_FRAME = ("record", "version", "texts", "in")
 
 
 def dumps(value: Json, *, sort_keys: bool = False) -> bytes:
@@ -78,13 +67,13 @@ class Writer:
         self._new: list[str] = []
 
     def facts(self, path: Path = (), **facts: Any) -> Record:
-        """Set fields of `Run`."""
+        """Set fields of `Run`; `messages` are added to those before."""
         return self._record("run", path, {"version": VERSION, **facts})
 
-    def step(self, step: Step, messages: Iterable[Message] = (), path: Path = ()) -> Record:
+    def step(self, step: Step, messages: Sequence[Message] = (), path: Path = ()) -> Record:
         """The next step, without its children, and the messages that joined the pool since the last one."""
         body = {"kind": step.kind, **_fields(step, ("position", "children"))}
-        return self._record("step", path, {**body, "messages": list(messages)})
+        return self._record("step", path, {**body, "messages": list(messages)} if messages else body)
 
     def update(self, position: int, path: Path = (), **changes: Any) -> Record:
         return self._record("update", path, {"position": position, **changes})
@@ -111,6 +100,10 @@ class Writer:
 
     def _pack(self, value: Any) -> Json:
         if isinstance(value, bytes) or (isinstance(value, str) and len(value) >= _LONG):
+            if isinstance(value, str) and value.startswith(OBSERVATION_HEAD):
+                known = self._texts.get(value.removeprefix(OBSERVATION_HEAD))
+                if known is not None:
+                    return {"$": known, "head": OBSERVATION_HEAD}
             if value not in self._texts:
                 self._texts[value] = len(self._texts)
                 self._new.append(value if isinstance(value, str) else base64.b64encode(value).decode())
@@ -133,13 +126,34 @@ class _Draft:
         self.steps: list[Step] = []
         self.messages: list[Message] = []
         self.children: dict[int, dict[int, _Draft]] = {}
+        self._sent: dict[Kind, int] = {}
+
+    def add(self, step: Step) -> None:
+        if len(self.steps) >= MAX_STEPS:
+            raise InputError(f"The run is past the limit of {MAX_STEPS:,} steps.")
+        self._sent[step.kind] = self._length_after(step.sent, step.kind)
+        self.steps.append(step)
+
+    def update(self, position: int, changes: dict[str, Json]) -> None:
+        if not 1 <= position <= len(self.steps) or "sent" in changes:
+            raise ValueError(f"step {position} can't be updated")
+        step = self.steps[position - 1]
+        self.steps[position - 1] = replace(step, **typed_fields(type(step), changes))
+
+    def _length_after(self, edit: Edit | None, kind: Kind) -> int:
+        length = self._sent.get(kind, 0)
+        for start, stop, insert in edit or ():
+            if not (0 <= start <= stop <= length and all(0 <= index < len(self.messages) for index in insert)):
+                raise ValueError("a prompt refers to messages that the run doesn't have")
+            length += len(insert) - (stop - start)
+        return length
 
     def run(self, lost: bool) -> Run:
         steps = list(self.steps)
         for position, drafts in sorted(self.children.items()):
             if position == len(steps) + 1:  # The step that called the sub-agent has not finished.
                 steps.append(Action(position=position, adds=()))
-            parent = steps[position - 1]
+            parent = steps[position - 1] if 1 <= position <= len(steps) else None
             if not isinstance(parent, Action):
                 raise ValueError(f"step {position} is no action, yet has a sub-agent")
             steps[position - 1] = replace(parent, children=tuple(drafts[key].run(lost) for key in sorted(drafts)))
@@ -160,76 +174,50 @@ class Reader:
                 self._read(record)
             except InputError:
                 raise
-            except (AttributeError, LookupError, TypeError, ValueError) as error:
-                raise InputError(f"A record of the saved run is damaged: {error!r}.") from error
+            except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+                raise _damaged(error) from error
 
     def run(self, *, lost: bool = False) -> Run:
         """`lost` says that the writer is gone, so that nothing is still running."""
         try:
             return self._root.run(lost)
         except (LookupError, TypeError, ValueError) as error:
-            raise InputError(f"The saved run is damaged: {error!r}.") from error
+            raise _damaged(error) from error
 
     def _read(self, record: Record) -> None:
         check_version(record.get("version", VERSION))
         self._texts += record.get("texts", ())
+        if len(record.get("in", ())) > MAX_DEPTH:
+            raise InputError(f"The run's sub-agents are past the limit of {MAX_DEPTH} levels.")
         draft = self._root
         for position, index in record.get("in", ()):
             draft = draft.children.setdefault(position, {}).setdefault(index, _Draft())
-        skip = ("record", "version", "texts", "in")
-        body = _typed({key: self._unpack(value) for key, value in record.items() if key not in skip})
+        body = {key: self._unpack(value) for key, value in record.items() if key not in _FRAME}
+        if "messages" in body:
+            draft.messages += typed_fields(Run, {"messages": body.pop("messages")})["messages"]
         if record["record"] == "run":
-            draft.facts |= body
+            draft.facts |= typed_fields(Run, body)
         elif record["record"] == "step":
-            draft.messages += body.pop("messages", ())
-            draft.steps.append(_STEP_TYPES[body.pop("kind")](position=len(draft.steps) + 1, **body))
+            kind = _STEP_TYPES[body.pop("kind")]
+            draft.add(kind(position=len(draft.steps) + 1, **typed_fields(kind, body)))
         elif record["record"] == "update":
-            draft.steps[body["position"] - 1] = replace(draft.steps[body["position"] - 1], **body)
+            draft.update(body.pop("position"), body)
         else:
             raise ValueError(f"unknown record {record['record']!r}")
 
     def _unpack(self, value: Json) -> Json:
         if type(value) is dict:
             if "$" in value:
-                value = value["$"]
-                if type(value) is int:
-                    return self._texts[value]
+                if type(index := value["$"]) is int:
+                    return value.get("head", "") + self._texts[index]
+                value = index
             return {key: self._unpack(item) for key, item in value.items()}
         return [self._unpack(item) for item in value] if type(value) is list else value
 
 
-def _one(kind: type) -> Callable[[Json], Any]:
-    return lambda value: kind(**_typed(value))
-
-
-def _many(kind: type) -> Callable[[Json], Any]:
-    return lambda values: tuple(kind(**_typed(value)) for value in values)
-
-
-_FIELD_TYPES: dict[str, Callable[[Json], Any]] = {
-    "adds": _many(Message),
-    "agent": _one(Agent),
-    "attempted": _many(ToolCall),
-    "calls": _many(ToolCall),
-    "data": base64.b64decode,
-    "error": _one(Error),
-    "images": _many(Image),
-    "imports": tuple,
-    "managed": _many(Agent),
-    "messages": _many(Message),
-    "sent": lambda edit: tuple(Splice(start, stop, tuple(insert)) for start, stop, insert in edit),
-    "tools": _many(Tool),
-    "unrecorded": tuple,
-    "usage": _one(Usage),
-    "warnings": tuple,
-}
-
-
-def _typed(body: dict[str, Json]) -> dict[str, Any]:
-    return {
-        key: _FIELD_TYPES[key](value) if key in _FIELD_TYPES and value is not None else value
-        for key, value in body.items()
-    }
+def _damaged(error: Exception) -> InputError:
+    cause = f"nothing is known as {error}" if isinstance(error, KeyError) else str(error)
+    return InputError(f"The saved run is damaged: {one_line(cause, 200)}.")
 
 
 def check_version(version: Json) -> None:
@@ -237,6 +225,16 @@ def check_version(version: Json) -> None:
         raise InputError("The saved run is damaged: its version is not a whole number.")
     if version > VERSION:
         raise InputError(f"The run is in format {version}, from a newer steplens; this one reads up to {VERSION}.")
+
+
+def check_outline(batch: Json) -> None:
+    """As much as can be said of records without those before them."""
+    if not isinstance(batch, list) or not batch:
+        raise InputError("A chunk is a list of records.")
+    for record in batch:
+        if not isinstance(record, dict) or record.get("record") not in ("run", "step", "update"):
+            raise InputError("The chunk holds something other than a record.")
+        check_version(record.get("version", VERSION))
 
 
 def encode(run: Run) -> Iterator[Record]:

@@ -24,6 +24,17 @@ FILE_NAME = "steplens.db"
 _PAGE_SIZE = 1024  # A recorded step is about 2 KB, which would leave larger pages half empty.
 _MIGRATION_LOCK = 0x73746570
 _migrating = threading.Lock()  # Alembic keeps its state in module globals.
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+
+
+def _close_idle_connections() -> None:
+    """A connection that crosses a fork corrupts a SQLite file, and garbles a PostgreSQL session."""
+    for engine in list(_engines):
+        engine.dispose()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_idle_connections)
 
 
 class StoreError(InputError):
@@ -38,7 +49,7 @@ class Database:
 
         `patience` is how many seconds to wait for a lock or a connection.
         """
-        given = os.fspath(where or os.environ.get("STEPLENS_STORE") or default_folder())
+        given = chosen(where)
         location = _locate(given)
         self.readonly = readonly
         self.where = given if "://" in given else str(Path(given).expanduser().absolute())
@@ -52,6 +63,8 @@ class Database:
             else:
                 self._engine = _sqlite(location, readonly, patience)
             weakref.finalize(self, self._engine.dispose)
+            if not isinstance(self._engine.pool, StaticPool):
+                _engines.add(self._engine)
             self._prepare()
 
     def close(self) -> None:
@@ -134,6 +147,10 @@ class Database:
 
 def default_folder() -> Path:
     return user_data_path("steplens", appauthor=False)
+
+
+def chosen(where: str | os.PathLike[str] | None = None) -> str:
+    return os.fspath(where or os.environ.get("STEPLENS_STORE") or default_folder())
 
 
 def _locate(where: str) -> Path | URL:

@@ -86,6 +86,12 @@ class Listing(Runs):
             if name is None:
                 self._note(connection, run_id, revision, row)
 
+    def append(self, run_id: str, number: int, body: bytes, *, running: bool) -> None:
+        """A run's figures are worked out when it stops, so that no list has to."""
+        super().append(run_id, number, body, running=running)
+        if not running:
+            self._summarise(run_id, priced=False)
+
     def rows(self, search: str = "", *, limit: int | None = None, offset: int = 0) -> list[RunRow]:
         """Newest first. Each word of `search` must be in the id, title, file name, model, tasks, answers or errors."""
         fresh = self._refresh()
@@ -112,8 +118,7 @@ class Listing(Runs):
         with self.reading() as connection:
             return connection.execute(select(func.count()).select_from(_LISTED).where(*_matching(search))).scalar_one()
 
-    def summarise(self, run_id: str, *, priced: bool = False) -> dict[str, Any]:
-        """Work out a run's figures again. A recorder does so at the end, so that no list has to."""
+    def _summarise(self, run_id: str, *, priced: bool) -> dict[str, Any]:
         revision = self._head(run_id).revision
         row = _figures(self.get(run_id), priced=priced)
         if not self.readonly:
@@ -132,7 +137,7 @@ class Listing(Runs):
             priced = index < _PRICED_AT_ONCE
             if behind or priced:
                 try:
-                    fresh[run_id] = self.summarise(run_id, priced=priced)
+                    fresh[run_id] = self._summarise(run_id, priced=priced)
                 except InputError:  # Deleted meanwhile, or damaged: the other runs are still listed.
                     if behind and run_id in self:
                         fresh[run_id] = _figures(Run(name="Unreadable run"), priced=False)
@@ -175,7 +180,10 @@ def _figures(run: Run, *, priced: bool) -> dict[str, Any]:
 
 
 def _cost(run: Run) -> tuple[float | None, bool]:
-    return None, False
+    from steplens.cost import run_cost
+
+    cost = run_cost(run)
+    return cost.dollars, cost.estimated
 
 
 def _storable(number: float | None) -> float | None:

@@ -16,12 +16,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, bindparam, case, delete, func, select, update
+from sqlalchemy import Connection, Row, and_, bindparam, case, delete, select, update
 
 from steplens import records
 from steplens.errors import InputError
 from steplens.model import Action, Run
-from steplens.records import Record
 from steplens.store.database import Database, StoreError
 from steplens.store.schema import chunks, runs
 from steplens.text import clean, one_line
@@ -42,7 +41,7 @@ _ADVANCE = (
     .values(
         length=runs.c.length + 1,
         revision=runs.c.revision + 1,
-        running=func.coalesce(bindparam("goes_on", type_=runs.c.running.type), runs.c.running),
+        running=bindparam("goes_on"),
         seen=bindparam("now"),
         draft=None,
     )
@@ -117,15 +116,12 @@ class Runs(Database):
         head = self._head(run_id)
         return head.draft if head.running and not is_lost(head.running, head.seen) else None
 
-    def append(self, run_id: str, number: int, batch: list[Record]) -> None:
+    def append(self, run_id: str, number: int, body: bytes, *, running: bool) -> None:
         """Add chunk `number` to a run, unless it is already there. Chunk 1 starts the run."""
-        states = [record["state"] for record in batch if "state" in record and "in" not in record]
-        goes_on = states[-1] == "running" if states else None
-        body = zlib.compress(records.dumps(batch), 3)
         with self.writing() as connection:
             if number == 1:
                 self._create(connection, run_id, length=0, running=False, seen=0)
-            change = {"run": run_id, "had": number - 1, "goes_on": goes_on, "now": time.time()}
+            change = {"run": run_id, "had": number - 1, "goes_on": running, "now": time.time()}
             if connection.execute(_ADVANCE, change).rowcount:
                 connection.execute(_ADD_CHUNK, {"run_id": run_id, "number": number, "body": body})
                 return

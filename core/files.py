@@ -1,0 +1,36 @@
+"""Writing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from steplens.errors import InputError
+
+
+def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
+    """A reader sees the old file or the new one. Missing folders are made, and a link or a file's mode is kept."""
+    try:
+        target = Path(path).expanduser()
+        if target.exists() and not target.is_file():  # A pipe or a device can't be replaced.
+            target.write_bytes(data)
+        else:
+            _replace(target.resolve(), data)
+    except OSError as error:
+        raise InputError(f"{os.fspath(path)} can't be written: {error.strerror or error}.") from error
+
+
+def _replace(target: Path, data: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with partial.open("xb") as file:
+            with suppress(OSError):
+                shutil.copymode(target, partial)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

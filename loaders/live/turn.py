@@ -1,0 +1,105 @@
+"""One call of `agent.run`, written down as it happens."""
+
+import sys
+import time
+from typing import Any
+
+from smolagents.memory import ActionStep, FinalAnswerStep, PlanningStep, TaskStep
+from smolagents.models import ChatMessageStreamDelta
+
+from steplens.loaders.live.capture import FORMAT, Capture
+from steplens.loaders.live.convert import agent_facts
+from steplens.loaders.live.journal import Journal
+from steplens.loaders.live.values import text
+from steplens.model import Action
+
+
+class Turn:
+    """Every method is safe to call from the agent's own code: none raises."""
+
+    def __init__(self, agent: Any, journal: Journal, capture: Capture, *, nested: bool) -> None:
+        self.journal, self.capture = journal, capture
+        self.began = time.monotonic()
+        self.closing_prompt: list[Any] | None = None
+        """What the call at `max_steps` sent, which smolagents doesn't keep."""
+        self.ended = False
+        self._agent = agent
+        self._nested = nested
+        self._unwinding: BaseException | None = None
+
+    def begin(self, task: str, images: Any) -> None:
+        agent, capture = self._agent, self.capture
+        with self.journal.change():
+            self.journal.start()
+            if (failure := capture.facts.get("failure")) is not None:
+                earlier = f"The turn that ends at step {len(capture.steps)} was stopped by {failure}"
+                capture.set(warnings=(*capture.facts.get("warnings", ()), earlier))
+            prompt = text(agent.memory.system_prompt.system_prompt)
+            capture.set(format=FORMAT, state="running", failure=None, agent=agent_facts(agent), system_prompt=prompt)
+            if self._nested:  # Calls may overlap, and then share one memory.
+                newest = agent.memory.steps[-1:]
+                mine = newest and isinstance(newest[0], TaskStep) and newest[0].task is task
+                capture.add(newest[0] if mine else TaskStep(task, images))
+                return
+            for live in agent.memory.steps:
+                if not capture.knows(live):
+                    capture.add(live)
+            self._review()
+
+    def before_callbacks(self, live: Any) -> None:
+        """Commit the step as the agent made it."""
+        if isinstance(live, ActionStep | PlanningStep):
+            with self.journal.change():
+                live.timing.end_time = time.time()  # As smolagents is about to.
+                self._unwinding = sys.exception()
+                self.capture.add(live, self.closing_prompt)
+                self.closing_prompt = None
+
+    def after_callbacks(self, live: Any) -> None:
+        if isinstance(live, ActionStep | PlanningStep):
+            with self.journal.change():
+                if self._has_callbacks() or self.capture.facts.get("memory") is not None:
+                    self._review(live)
+
+    def see(self, event: Any) -> None:
+        if isinstance(event, FinalAnswerStep):
+            self.end(None)
+        elif isinstance(event, ChatMessageStreamDelta):
+            self.journal.draft(_streamed(event))
+
+    def end(self, error: BaseException | None) -> None:
+        if self.ended:
+            return
+        self.ended, unwinding, self._unwinding = True, self._unwinding, None
+        capture = self.capture
+        with self.journal.change():
+            if not self._nested:
+                self.journal.stop()
+            self._review()
+            last = capture.steps[-1] if capture.steps else None
+            if isinstance(error, GeneratorExit) and isinstance(last, Action) and last.answer is not None:
+                error = None
+            if error is not None and error is unwinding and isinstance(last, Action):
+                capture.update(last.position, crashed=True)
+            capture.set(state="finished" if error is None else "failed", failure=error and _described(error))
+
+    def _review(self, *finished: Any) -> None:
+        memory = self._agent.memory
+        self.capture.review(memory.system_prompt, [*memory.steps, *finished])
+
+    def _has_callbacks(self) -> bool:
+        """Other than the monitor's, which every agent has."""
+        registered = getattr(self._agent.step_callbacks, "_callbacks", None)
+        return registered is None or sum(map(len, registered.values())) > 1
+
+
+def _streamed(delta: Any) -> str:
+    calls = (getattr(call, "function", None) for call in delta.tool_calls or ())
+    pieces = [getattr(function, name, None) for function in calls for name in ("name", "arguments")]
+    return "".join(text(piece) for piece in (delta.content, *pieces) if piece)
+
+
+def _described(error: BaseException) -> str:
+    if isinstance(error, GeneratorExit):
+        return "GeneratorExit: the stream was closed before the run ended."
+    return f"{type(error).__name__}: {text(error)}".removesuffix(": ")

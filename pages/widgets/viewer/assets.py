@@ -2,15 +2,21 @@
 
 from functools import cache
 from importlib.resources import files
+from typing import Literal
 
 import orjson
 
 from steplens.model import Json
 from steplens.pages.widgets import palette
 
-_SHARED = ("dom", "source", "search", "text", "header", "address", "strip", "list", "filters", "prompt", "notes")
-_VIEWER = (*_SHARED, "detail", "keys", "live", "viewer")
-_BUNDLES = {"dashboard": (*_VIEWER, "server", "dashboard"), "replay": (*_VIEWER, "charts", "replay")}
+Bundle = Literal["dashboard", "replay"]
+
+_VIEWER = (
+    *("dom", "source", "search", "address", "text", "header", "strip", "list", "filters", "prompt", "notes"),
+    *("overview", "detail", "keys", "player", "live", "viewer"),
+)
+_SCRIPTS = {"dashboard": (*_VIEWER, "server", "dashboard"), "replay": (*_VIEWER, "charts", "screens", "replay")}
+_STYLES = {"dashboard": ("frame", "list", "detail"), "replay": ("frame", "list", "detail", "replay")}
 
 
 def _read(name: str) -> str:
@@ -22,16 +28,21 @@ def literal(value: Json) -> str:
     return orjson.dumps(value).decode().replace("<", "\\u003c")
 
 
-def _styles() -> str:
+def _styles(bundle: Bundle) -> str:
     colours = [f".kind-{name}{{--colour:{colour}}}" for name, colour in palette.KINDS.items()]
     colours += [f".part-{name}{{--colour:{colour}}}" for name, colour in palette.PARTS.items()]
-    return "\n".join([_read("css/frame.css"), _read("css/list.css"), _read("css/detail.css"), *colours])
+    return "\n".join([*(_read(f"css/{name}.css") for name in _STYLES[bundle]), *colours])
 
 
 @cache
-def script(bundle: str) -> str:
-    """Defines `window.steplens`, once a page."""
-    constants = {"STYLES": _styles(), "KIND_COLOURS": palette.KINDS, "SERIES_COLOURS": palette.SERIES}
+def script(bundle: Bundle) -> str:
+    """Defines `window.steplensViewer`, once a page."""
+    constants = {
+        "STYLES": _styles(bundle),
+        "KIND_COLOURS": palette.KINDS,
+        "SERIES_COLOURS": palette.SERIES,
+        "MATCH_COLOUR": palette.AMBER,
+    }
     lines = [f"const {name} = {literal(value)};" for name, value in constants.items()]
-    lines += [_read(f"js/{name}.js") for name in _BUNDLES[bundle]]
-    return "\n".join(['window.steplens ??= (() => { "use strict";', *lines, "return EXPORTS; })();"])
+    lines += [_read(f"js/{name}.js") for name in _SCRIPTS[bundle]]
+    return "\n".join(['window.steplensViewer ??= (() => { "use strict";', *lines, "return EXPORTS; })();"])

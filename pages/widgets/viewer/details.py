@@ -1,16 +1,17 @@
 """What the viewer shows of one row: its sections, its raw form, and the messages of its prompt."""
 
 import base64
-from datetime import UTC, datetime
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
 from steplens import describe, text
 from steplens.model import Action, Image, Json, Message, Run, Step
 from steplens.outline import Row, Section, sections
+from steplens.pages.widgets.viewer.overview import overview
 from steplens.pages.widgets.viewer.summary import label
 from steplens.prompts import prompts_of
-from steplens.totals import is_call, totals
+from steplens.totals import is_call
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -48,6 +49,9 @@ class Attachments:
             for image in images
         ]
 
+    def parts(self) -> Iterator[tuple[str, Json]]:
+        return ((f"{self._name}/{index}", attachment(item)) for index, item in enumerate(self.items))
+
     def _add(self, item: str | Image) -> str:
         self.items.append(item)
         return f"{self._name}/{len(self.items) - 1}"
@@ -64,13 +68,13 @@ def attachment(item: str | Image) -> str:
 def detail(row: Row, attach: Attachments) -> Json:
     step = row.step
     shown = {
+        "id": row.id,
         "label": label(row),
         "facts": _step_facts(step) if step else [],
         "sections": [section(each, attach) for each in sections(row)],
-        "call": step is not None and is_call(step),
         "crashed": isinstance(step, Action) and step.crashed,
     }
-    return shown | {"about": _about(row.run)} if row.kind == "run" else shown
+    return shown | {"about": overview(row)} if row.kind == "run" else shown
 
 
 def section(source: Section, attach: Attachments) -> Json:
@@ -130,33 +134,3 @@ def _step_facts(step: Step) -> list[str]:
     elif is_call(step):
         facts.append("tokens unknown")
     return facts
-
-
-def _about(run: Run) -> list[tuple[str, str]]:
-    sums, agent = totals(run), run.agent
-    counts = {"turn": sums.turns, "action": sums.actions, "plan": sums.plans, "error": sums.errors}
-    cached = "" if sums.cached_tokens is None else f" ({sums.cached_tokens:,} cached)"
-    lacking = f", without {text.plural(sums.calls_without_usage, 'call')} that had no usage"
-    tokens = f"{text.count(sums.input_tokens)} in{cached}, {text.count(sums.output_tokens)} out"
-    facts = {
-        "Outcome": describe.STATUS_WORDS[describe.status(run)],
-        "Recording": run.state,
-        "Steps": ", ".join(text.plural(number, noun) for noun, number in counts.items() if number),
-        "Tokens": text.UNKNOWN if sums.input_tokens is None else tokens + lacking * bool(sums.calls_without_usage),
-        "Time in steps": text.seconds(sums.duration),
-        "Started": _date(sums.started),
-        "Model": run.model or text.UNKNOWN,
-        "Agent": " ".join(filter(None, [agent.type, agent.name])),
-        "Tools": ", ".join(tool.name for tool in agent.tools),
-        "Read from": ", ".join(filter(None, [run.source, run.format])),
-        "Not recorded": ", ".join(run.unrecorded),
-    }
-    pairs = [*facts.items(), *(("Warning", warning) for warning in run.warnings)]
-    return [(name, text.clean(value)) for name, value in pairs if value]
-
-
-def _date(time: float | None) -> str | None:
-    try:
-        return None if time is None else f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    except (OverflowError, OSError, ValueError):
-        return None

@@ -6,16 +6,22 @@
     calls/AGENT         which messages each prompt held; AGENT is the name of that agent's "run" row
     messages/AGENT/N    the Nth chunk of those messages
     CHUNK/N             the Nth long text or image of a chunk
+
+Notes are not part of a run, so they travel beside these.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
+from typing import TYPE_CHECKING
 
 from steplens.errors import InputError
 from steplens.model import Json, Run, derived
 from steplens.outline import rows
 from steplens.pages.widgets.viewer import details, summary
 from steplens.prompts import prompts_of
+
+if TYPE_CHECKING:
+    from steplens.store import Note
 
 CHUNK = 16
 
@@ -67,7 +73,8 @@ def _chunk(run: Run, name: str) -> tuple[Json, details.Attachments]:
 
 def first_parts(run: Run, row_id: str | None) -> dict[str, Json]:
     """All that the viewer needs to paint a row."""
-    index = next((index for index, row in enumerate(rows(run)) if row.id == row_id), 0)
+    default = len(rows(run)) - 1 if run.state == "running" else 0
+    index = next((index for index, row in enumerate(rows(run)) if row.id == row_id), default)
     return {name: part(run, name) for name in ("outline", f"rows/{index // CHUNK}")}
 
 
@@ -79,5 +86,20 @@ def all_parts(run: Run) -> Iterator[tuple[str, Json]]:
         for name in (f"{kind}/{number}" for number in range(ceil(length / CHUNK))):
             chunk, attach = _chunk(run, name)
             yield name, chunk
-            yield from ((f"{name}/{index}", details.attachment(item)) for index, item in enumerate(attach.items))
+            yield from attach.parts()
     yield from ((f"calls/{name}", details.calls(agent)) for name, agent in _agents(run).items())
+
+
+def note_list(notes: Mapping[str, Sequence["Note"]]) -> Json:
+    """`notes` are keyed by what an agent's id adds to the top run's: "" or ".3.1"."""
+    return [
+        {
+            "id": note.id,
+            "row": f"{suffix}.{note.position}".removeprefix("."),
+            "author": note.author,
+            "text": note.text,
+            "created": note.created,
+        }
+        for suffix, written in notes.items()
+        for note in written
+    ]

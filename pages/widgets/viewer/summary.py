@@ -23,8 +23,8 @@ def header(run: Run) -> Json:
         "tokens": _tokens(run),
         "time": "time unknown" if sums.duration is None else text.seconds(sums.duration),
         "errors": sums.errors,
+        "firstError": next((str(action.position) for action in run.actions if action.error), None),
         "warnings": [text.clean(warning) for warning in run.warnings],
-        "unrecorded": [text.clean(lack) for lack in run.unrecorded],
     }
 
 
@@ -34,7 +34,10 @@ def _tokens(run: Run) -> tuple[str, str]:
         return "tokens unknown", "The source records no usage."
     figures = f"{text.count(sums.input_tokens)} in · {text.count(sums.output_tokens)} out"
     if sums.calls_without_usage:
-        return f"≥ {figures}", f"Recorded tokens, without {text.plural(sums.calls_without_usage, 'call')} that had none."
+        return (
+            f"≥ {figures}",
+            f"Recorded tokens, without {text.plural(sums.calls_without_usage, 'call')} that had none.",
+        )
     return figures, "Recorded tokens, with planning and any recorded sub-agents."
 
 
@@ -60,7 +63,7 @@ def label(row: Row) -> str:
     if row.step is not None:
         return describe.label(row.run, row.step)
     if row.kind == "run":
-        return text.one_line(f"Sub-agent {row.run.agent.name or ''}") if row.prefix else "About this run"
+        return text.one_line(f"Sub-agent {row.run.agent.name or ''}") if row.prefix else "Overview"
     return _STEP_NAMES[row.kind]
 
 
@@ -104,4 +107,10 @@ def verdict(run: Run) -> Json:
 
 
 def _cost(run: Run) -> tuple[str, str]:
-    return "cost unknown", ""
+    from steplens.cost import run_cost
+
+    cost = run_cost(run)
+    if cost.dollars is None:
+        return "cost unknown", "No price is known for this run’s model. The Tokens page takes one."
+    basis = "Some tokens or cache reads are estimated." if cost.estimated else "From the recorded usage."
+    return text.dollars(cost.dollars, estimated=cost.estimated), basis

@@ -1,0 +1,25 @@
+"""The viewer's place on a Streamlit page. It fetches the run itself, so no step costs a rerun."""
+
+from functools import cache
+from typing import Any
+
+import streamlit as st
+
+from steplens.model import Run
+from steplens.pages import context
+from steplens.pages.widgets.viewer import assets, summary
+
+
+@cache
+def _component() -> Any:
+    module = f"{assets.script('dashboard')}\nexport default window.steplensViewer.mount;"
+    return st.components.v2.component("steplens_viewer", js=module)
+
+
+def show_timeline(run: Run) -> None:
+    _component()(data={"run": run.id}, key="timeline")
+
+
+def show_header(run: Run) -> None:
+    revision = context.current().store.revision(run.id) if run.id else None
+    _component()(data={"run": run.id, "revision": revision, "header": summary.header(run)}, key="run-header")

@@ -1,0 +1,169 @@
+// The right-hand pane: the selected row as Step, Prompt or Raw, under the controls that move through the run.
+
+const VIEWS = { "": "Step", prompt: "Prompt", raw: "Raw" };
+const LONGEST_TRACE = 200;
+
+class Detail {
+  /** What is on screen, so that a live run's progress redraws it only if it has changed. */
+  #shown = {};
+  #request = 0;
+
+  constructor(viewer) {
+    this.viewer = viewer;
+    this.position = el("input", { "aria-label": "Go to step", title: "Go to step (g)", inputmode: "decimal" });
+    this.position.onfocus = () => this.position.select();
+    this.position.onblur = () => this.#drawControls();
+    this.position.onkeydown = ({ key }) => {
+      if (key !== "Enter") return;
+      if (this.position.value.trim()) viewer.set({ step: this.position.value.trim() });
+      viewer.list.scroller.focus();
+    };
+    this.total = el("span.muted");
+    this.title = el(".title");
+    this.tabs = Object.entries(VIEWS).map(([view, name]) =>
+      el("button", { role: "tab", title: `${name} (${name[0].toLowerCase()})`, onclick: () => viewer.set({ view }) }, name),
+    );
+    this.addNote = iconButton("note", "Add a note (a)", () => viewer.notes.compose());
+    this.content = el(".content");
+    this.body = el(".detail", { role: "tabpanel", tabindex: 0, "aria-label": "Step" }, viewer.notes.element, this.content);
+    this.origin = el("button.origin", { hidden: "", onclick: () => this.trace() }, "Where did this come from?", el("kbd", "o"));
+    this.origin.onpointerdown = (event) => event.preventDefault();
+    this.body.onscroll = () => this.offerTrace();
+    const controls = el(
+      ".toolbar.controls",
+      el(".stepper", iconButton("previous", "Previous (k)", () => viewer.move(-1)), this.position, this.total, iconButton("next", "Next (j)", () => viewer.move(1))),
+      viewer.player.element,
+      this.title,
+      viewer.live.toggle,
+      el(".tabs", { role: "tablist" }, this.tabs),
+      viewer.source.addNote && this.addNote,
+      iconButton("keys", "Keys (?)", () => showKeys(viewer)),
+    );
+    this.element = el(".pane", controls, this.body, viewer.live.element, this.origin);
+  }
+
+  get view() {
+    return Object.hasOwn(VIEWS, this.viewer.state.view) ? this.viewer.state.view : "";
+  }
+
+  /** Draws within this frame if the row has been prefetched. */
+  async draw() {
+    const { viewer, view } = this;
+    const { row, run } = viewer;
+    const request = ++this.#request;
+    this.#drawControls();
+    if (!row) return this.#show({}, [], this.#missing());
+    try {
+      const name = run.chunkOf("rows", row.index);
+      this.body.ariaBusy = true;
+      const item = (run.peek(name) ?? (await run.part(name))).find(({ id }) => id === row.id);
+      if (request !== this.#request || !item) return;
+      const extras = row.id === "run" ? [viewer.verdict?.findings, viewer.notes.all] : viewer.findingsOf(row);
+      const shown = { id: row.id, view, pattern: `${viewer.filters.pattern}`, item, extras: JSON.stringify(view || extras) };
+      const views = { prompt: () => promptView(viewer, row), raw: () => this.#raw(row) };
+      const content = this.#isShown(shown) ? null : view ? await views[view]() : this.#step(row, item);
+      if (request === this.#request) this.#show(shown, this.#heading(row, item), content);
+    } catch (error) {
+      const retry = el("button.link", { onclick: () => this.draw() }, "Try again");
+      if (request === this.#request) this.#show({}, [], notice("bad", `${error.message} `, retry));
+    }
+  }
+
+  #isShown(shown) {
+    const same = (key) => JSON.stringify(shown[key]) === JSON.stringify(this.#shown[key]);
+    return ["id", "view", "pattern", "extras", "item"].every(same);
+  }
+
+  #show(shown, heading, content) {
+    const moved = ["id", "view", "pattern"].some((key) => shown[key] !== this.#shown[key]);
+    this.#shown = shown;
+    fill(this.title, heading);
+    this.viewer.notes.draw(shown.id ? this.viewer.row : null);
+    setAttributes(this.body, { "data-step": shown.id, "data-view": shown.view, "aria-busy": null });
+    if (!content) return;
+    const { scrollTop } = this.body;
+    fill(this.content, content);
+    if (scrollTop) this.body.scrollTop = moved ? 0 : scrollTop;
+    this.origin.hidden = true;
+    if (moved && this.viewer.filters.pattern) this.#revealMatch();
+  }
+
+  #revealMatch() {
+    const mark = this.content.querySelector("mark");
+    const [box, pane] = [mark?.getBoundingClientRect(), this.body.getBoundingClientRect()];
+    if (box && (box.top < pane.top || box.bottom > pane.bottom)) mark.scrollIntoView({ block: "center" });
+  }
+
+  #drawControls() {
+    const { row, run, notes } = this.viewer;
+    if (!this.position.matches(":focus")) this.position.value = row?.top ? row.id.replace(/\.[a-z]+$/, "") : "";
+    this.position.style.width = `${Math.max(this.position.value.length, `${run.steps.length}`.length, 2) + 2}ch`;
+    fill(this.total, `/ ${count(run.steps.length)}`);
+    Object.keys(VIEWS).forEach((view, index) => (this.tabs[index].ariaSelected = view === this.view));
+    this.addNote.disabled = !notes.canAdd(row);
+  }
+
+  #heading(row, { label, facts }) {
+    const name = row.position ? capital(row.kind) : label;
+    const numbered = label !== name && el("span", { title: "In the agent’s own numbering" }, label.replace(` · ${name}`, ""));
+    return [el("h2", name), numbered, facts.map((fact) => el("span", { title: fact }, fact))];
+  }
+
+  #step(row, item) {
+    const { viewer } = this;
+    const section = (each) => this.#section(each, `step-${row.id}-${each.part}`);
+    const children = viewer.run.rows[row.index + 1]?.depth > row.depth ? viewer.run.rows : [];
+    const agents = children.filter((other) => other.kind === "run" && other.id.replace(/\.\d+$/, "") === row.id && other !== row);
+    return [
+      item.crashed && notice("bad", "The agent crashed at this step."),
+      viewer.findingsOf(row).map((finding) => findingView(viewer, finding, false)),
+      item.sections.map(section),
+      agents.map((agent) => el(".card", viewer.link({ step: agent.id }, agent.gist))),
+      item.about && overviewView(viewer, row, item.about),
+      !item.sections.length && !item.about && el(".empty", "The source recorded no text for this step."),
+    ];
+  }
+
+  #section(section, fileName) {
+    const { run, filters } = this.viewer;
+    return sectionView(run, section, fileName, filters.pattern, () => this.#revealMatch());
+  }
+
+  async #raw(row) {
+    const raw = await this.viewer.run.item("raw", row.index);
+    if (!raw) return el(".empty", "The source has nothing more for this row.");
+    const title = row.position ? "As the source wrote it, less its prompt" : "What the source had around the steps";
+    return this.#section({ ...raw, title, part: "other", syntax: "json" }, `step-${row.id}`);
+  }
+
+  #missing() {
+    const { run, state, link } = this.viewer;
+    const have = run.steps.length ? `its steps are 1 to ${count(run.steps.length)}` : "it has no steps";
+    return notice("bad", `This run has no step ${state.step.slice(0, 60)}: ${have}. `, link({ step: "run" }, "Open the overview"));
+  }
+
+  #selection() {
+    const root = this.element.getRootNode();
+    const selection = root.getSelection?.() ?? document.getSelection();
+    const value = selection.toString().trim();
+    const usable = value && value.length <= LONGEST_TRACE && !value.includes("\n");
+    return usable && this.content.contains(selection.anchorNode) ? { value, selection } : null;
+  }
+
+  /** Shows the button under a selected value. */
+  offerTrace() {
+    const box = this.#selection()?.selection.getRangeAt(0).getBoundingClientRect();
+    this.origin.hidden = !box;
+    if (!box) return;
+    const pane = this.element.getBoundingClientRect();
+    this.origin.style.left = `${clamp(box.left - pane.left, 8, pane.width - this.origin.offsetWidth - 8)}px`;
+    this.origin.style.top = `${clamp(box.bottom - pane.top + 6, 44, pane.height - 36)}px`;
+  }
+
+  trace() {
+    const selected = this.#selection();
+    if (!selected) return this.viewer.say("Select a value in the step first");
+    selected.selection.removeAllRanges();
+    this.viewer.filters.trace(selected.value);
+  }
+}

@@ -1,0 +1,141 @@
+// The search box and the filters above the list.
+
+const CHOICES = ["kind", "tool", "turn"];
+const NO_FILTERS = { q: "", kind: "", tool: "", turn: "", errors: "" };
+
+class Filters {
+  /** The rows that hold the query, by name; null without one. */
+  hits = null;
+  pattern = null;
+  #searches = Promise.resolve();
+  #failure;
+  #timer;
+
+  constructor(viewer) {
+    this.viewer = viewer;
+    const attributes = { type: "search", placeholder: "Search this run", "aria-label": "Search", spellcheck: false };
+    this.input = el("input", { ...attributes, maxlength: 500 });
+    this.input.oninput = () => {
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#submit(), 160);
+    };
+    this.input.onkeydown = ({ key, isComposing }) => {
+      if (key === "Enter" && !isComposing) viewer.list.scroller.focus(), this.#submit();
+    };
+    const toggleErrors = () => viewer.set({ errors: viewer.state.errors ? "" : "1" });
+    this.errors = el("button", { title: "Show only errors", onclick: toggleErrors }, icon("error"), "Errors");
+    this.toggle = iconButton("filter", "Filter by kind, tool or turn", () => this.showChoices(this.choices.hidden));
+    this.selects = CHOICES.map((name) =>
+      el("select", { "aria-label": capital(name), onchange: ({ target }) => viewer.set({ [name]: target.value }) }),
+    );
+    this.choices = el(".toolbar.choices", { hidden: "" }, this.selects);
+    this.result = el(".result", { role: "status" });
+    const box = el("label.search", icon("search"), this.input, el("kbd", "/"));
+    this.element = el(".filters", el(".toolbar", box, this.errors, this.toggle), this.choices, this.result);
+  }
+
+  get active() {
+    const { state } = this.viewer;
+    return Boolean(this.hits || state.errors || CHOICES.some((name) => state[name]));
+  }
+
+  passes(row) {
+    const { kind, tool, turn, errors } = this.viewer.state;
+    if (this.hits && !this.hits.has(row.id)) return false;
+    if ((errors && !isError(row)) || (kind && row.kind !== kind)) return false;
+    return (!tool || row.tools.includes(tool)) && (!turn || `${row.turn}` === turn);
+  }
+
+  showChoices(show) {
+    const { run, state } = this.viewer;
+    this.choices.hidden = !show;
+    this.toggle.ariaExpanded = show;
+    if (!show) return;
+    const values = {
+      kind: run.rows.filter((row) => row.kind !== "run").map((row) => row.kind),
+      tool: run.rows.flatMap((row) => row.tools).sort(),
+      turn: Array.from({ length: run.turns }, (_, index) => `${index + 1}`),
+    };
+    const label = { kind: capital, tool: (name) => name, turn: (number) => `Turn ${number}` };
+    CHOICES.forEach((name, index) => {
+      const select = this.selects[index];
+      const options = [...new Set(["", ...values[name], state[name]])];
+      if (options.length !== select.length || options.some((value, at) => select[at].value !== value)) {
+        fill(select, options.map((value) => el("option", { value }, value ? label[name](value) : `Any ${name}`)));
+      }
+      select.value = state[name];
+    });
+  }
+
+  /** Bring the controls, the list and the strip in line with the state. */
+  apply() {
+    const { state, list, strip, run } = this.viewer;
+    this.errors.ariaPressed = Boolean(state.errors);
+    this.showChoices(!this.choices.hidden || CHOICES.some((name) => state[name]));
+    list.refresh();
+    strip.draw();
+    const matches = this.hits && list.shown.reduce((sum, row) => sum + this.hits.get(row.id).matches, 0);
+    const said = this.hits
+      ? `${plural(matches, "match", "matches")} in ${plural(list.shown.length, "row")}`
+      : `${count(list.shown.length)} of ${plural(run.rows.length, "row")}`;
+    const clear = el("button.link", { onclick: () => this.clear() }, "Clear");
+    fill(this.result, (this.active || this.#failure) && [el("span", this.#failure ?? said), clear]);
+  }
+
+  clear() {
+    clearTimeout(this.#timer);
+    this.input.value = "";
+    this.viewer.set(NO_FILTERS);
+  }
+
+  /** Run the state's query. One search is under way at a time, and those that were overtaken are dropped. */
+  search() {
+    const { q } = this.viewer.state;
+    const current = () => q === this.viewer.state.q;
+    this.#searches = this.#searches.then(async () => {
+      if (!current()) return;
+      const { source, run } = this.viewer;
+      this.element.ariaBusy = true;
+      this.#failure = null;
+      const found = q && (await source.search(q, run).catch((error) => void (this.#failure = error.message)));
+      this.element.ariaBusy = false;
+      if (!current()) return;
+      this.hits = found ? new Map(found.map(([id, matches, part, excerpt]) => [id, { matches, part, excerpt }])) : null;
+      this.pattern = searchPattern(q);
+      this.apply();
+      this.viewer.detail.draw();
+    });
+    return this.#searches;
+  }
+
+  /** A search stays on the selected row if that matches, and otherwise opens the first that does. */
+  async #submit() {
+    clearTimeout(this.#timer);
+    const { viewer } = this;
+    viewer.set({ q: this.input.value }, "move");
+    const before = viewer.row;
+    await this.#searches;
+    const [first] = viewer.list.shown;
+    if (viewer.row === before && this.hits && first && !viewer.list.shown.includes(before)) viewer.open(first, "replace");
+    else viewer.list.reveal();
+  }
+
+  /** Open the first row that holds a value: as a whole value if any does, else as part of a longer one. */
+  async trace(value) {
+    const { viewer } = this;
+    for (const [q, how] of [[`"${value}"`, "jump"], [value, "replace"]]) {
+      viewer.set({ ...NO_FILTERS, q }, how);
+      await this.#searches;
+      const [first] = viewer.list.shown;
+      if (!this.hits || !first) continue;
+      viewer.set({ step: first.id, view: "" }, "replace");
+      return viewer.say(`First seen in ${rowName(first)}: ${this.hits.get(first.id).part}`);
+    }
+    viewer.say("No step holds this text");
+  }
+}
+
+function rowName(row) {
+  if (row.position) return `step ${row.id}`;
+  return { system: "the system prompt", answer: "the final answer", task: "the task", run: "the overview" }[row.kind];
+}

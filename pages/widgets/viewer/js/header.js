@@ -1,0 +1,45 @@
+// The run's header: one line of facts, and one of findings. `link(query, ...children)` makes a link to the timeline.
+
+const SHOWN_FINDINGS = 3;
+
+const statusBadge = ({ status, outcome }) => el(`span.badge.status-${status}`, outcome);
+
+function headerView(header, verdict, link) {
+  const figure = (name, text, title) => el(`span.figure-${name}`, { title }, text);
+  const errors = plural(header.errors, "error");
+  const facts = el(
+    ".headline",
+    el("h1", { title: header.title }, header.title),
+    el(".outcome", statusBadge(header), el("span", { title: header.answer }, header.answer)),
+    el(
+      ".figures",
+      figure("model", header.model, header.model),
+      figure("steps", header.steps),
+      figure("tokens", ...header.tokens),
+      figure("cost", ...(verdict?.cost ?? ["cost …"])),
+      figure("time", header.time, "Time spent in steps."),
+      figure("errors", header.errors ? link({ errors: "1", step: header.firstError }, errors) : errors),
+    ),
+  );
+  return [facts, el(".findings", findingChips(header, verdict, link))];
+}
+
+function findingChips({ warnings }, verdict, link) {
+  const chip = (step, name, text, title) =>
+    setAttributes(link({ step }, icon(name), el("span", text)), { class: `chip chip-${name}`, title });
+  const findings = verdict?.findings ?? [];
+  const shown = findings.slice(0, SHOWN_FINDINGS - Math.min(warnings.length, 1));
+  const rest = findings.length - shown.length + Math.max(warnings.length - 1, 0);
+  return [
+    warnings.length && chip("run", "warning", warnings[0], warnings[0]),
+    shown.map(({ step, message, remedy }) => chip(`${step ?? "run"}`, "finding", message, `${message}\n\n${remedy}`)),
+    rest && link({ step: "run" }, `${rest} more`),
+    verdict && !findings.length && el("span.muted", verdict.failure ?? "No findings"),
+  ];
+}
+
+const failedVerdict = (error) => ({
+  cost: ["cost unknown", error.message],
+  findings: [],
+  failure: `Findings are unavailable. ${error.message}`,
+});

@@ -1,0 +1,93 @@
+// What people wrote on steps. A replay shows notes; only a server takes new ones.
+
+const AUTHOR_KEY = "steplens-author";
+
+class Notes {
+  all = [];
+  element = el(".notes");
+  #byRow = new Map();
+  /** The form of each row with an unsent note, so that looking at another step loses nothing. */
+  #forms = new Map();
+
+  constructor(viewer) {
+    this.viewer = viewer;
+  }
+
+  of(row) {
+    return this.#byRow.get(row.id) ?? [];
+  }
+
+  canAdd(row) {
+    return Boolean(this.viewer.source.addNote && row?.position);
+  }
+
+  async load() {
+    const notes = await this.viewer.source.notes().catch(() => this.all);
+    if (JSON.stringify(notes) !== JSON.stringify(this.all)) this.#take(notes);
+  }
+
+  #take(notes) {
+    this.all = notes;
+    this.#byRow = Map.groupBy(notes, (note) => note.row);
+    this.viewer.list.refresh();
+    this.viewer.detail.draw();
+  }
+
+  /** A form that stays is left in place, and so keeps its focus. */
+  draw(row) {
+    const form = this.#forms.get(row?.id);
+    for (const child of [...this.element.children]) if (child !== form) child.remove();
+    if (row) this.element.prepend(...this.of(row).map((note) => this.view(note)));
+    if (form && !form.parentNode) this.element.append(form);
+  }
+
+  view(note, ...extra) {
+    const { source } = this.viewer;
+    const date = new Date(note.created * 1000);
+    const when = date.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+    const ask = () => remove.replaceWith(el("button.link", { onclick: erase }, "Delete this note"));
+    const erase = () =>
+      source.deleteNote(note.id).then((notes) => this.#take(notes), (error) => this.viewer.say(error.message));
+    const remove = source.deleteNote && iconButton("close", "Delete", ask);
+    const byline = [el("b", note.author || "Anonymous"), el("time", { datetime: date.toISOString() }, when)];
+    return el(".note", el("header", icon("note"), byline, extra, remove), el("p", note.text));
+  }
+
+  compose() {
+    const { row } = this.viewer;
+    if (!this.canAdd(row)) return this.viewer.say(this.viewer.source.addNote ? "Notes go on steps" : "A replay is read-only");
+    this.viewer.open(row, "replace");
+    if (!this.#forms.has(row.id)) this.#forms.set(row.id, this.#form(row));
+    this.draw(row);
+    this.#forms.get(row.id).querySelector("textarea").focus();
+  }
+
+  #form(row) {
+    const { viewer } = this;
+    const text = el("textarea", { "aria-label": "Note", placeholder: `A note on step ${row.id}`, required: "", rows: 2 });
+    const author = el("input", { "aria-label": "Your name", placeholder: "Your name", value: remembered(AUTHOR_KEY) });
+    const failure = el("span.failure", { role: "alert" });
+    const save = el("button.primary", { title: "Ctrl+Enter" }, "Save note");
+    const close = () => (this.#forms.delete(row.id), form.remove());
+    const cancel = el("button", { type: "button", onclick: close }, "Cancel");
+    const form = el("form.note", text, el("footer", author, failure, cancel, save));
+    form.onkeydown = ({ key, ctrlKey, metaKey }) => {
+      if (key === "Enter" && (ctrlKey || metaKey)) save.click();
+      if (key === "Escape" && !text.value) close();
+    };
+    form.onsubmit = async (event) => {
+      event.preventDefault();
+      save.disabled = true;
+      remembered(AUTHOR_KEY, author.value);
+      try {
+        const notes = await viewer.source.addNote({ row: row.id, author: author.value, text: text.value });
+        close();
+        this.#take(notes);
+      } catch (error) {
+        fill(failure, error.message);
+        save.disabled = false;
+      }
+    };
+    return form;
+  }
+}

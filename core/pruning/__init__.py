@@ -44,4 +44,4 @@ def callback(spec: str, *, model: Any = None) -> Callable[[Any, Any], None]:
     from steplens.pruning.live import as_callback
 
     parsed, write = parse(spec), None if model is None else written_by(model)
-    return as_callback(lambda: parsed.policies(write))
+    return as_callback(lambda: parsed.policy(write))

@@ -81,7 +81,8 @@ def _tokens(text: str) -> list[Atom]:
 def _word(word: str) -> list[Atom]:
     """`a/b` may be a path or a division, and `a-1` a name or a subtraction, so their pieces are atoms too."""
     if _NUMBER.fullmatch(word):
-        return [Atom(word)] if len(word.replace(".", "").lstrip("0")) >= 3 else []
+        digits = word.replace(".", "").lstrip("0")
+        return [Atom(word)] if len(digits) >= 3 and digits[1:].strip("0") else []
     if len(word) < 2 or not _DISTINCTIVE.search(word) or not any(map(str.isalnum, word)):
         return []
     mark = next((mark for mark in "/-." if mark in word), None)

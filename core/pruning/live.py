@@ -1,57 +1,46 @@
-"""Applies policies to a running smolagents agent. Everything here is copied into exported callbacks."""
+"""Applies a policy to a running smolagents agent. Everything here is copied into exported callbacks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from smolagents import ActionStep, ChatMessage, MessageRole, PlanningStep, TaskStep
 
-from steplens.pruning.memory import Changes, Message, Policy, Pruner
-
-KINDS = {"assistant": "output", "tool-call": "call", "user": "image", "tool-response": "error"}
+from steplens.pruning.memory import Memory, Message, Policy
 
 
 def read_message(chat: Any, step: Any, key: int, position: int) -> Message:
     parts = chat.content if isinstance(chat.content, list) else [{"text": chat.content or ""}]
     role, text = MessageRole(chat.role).value, "".join(part.get("text", "") for part in parts)
     images = tuple(part["image"] for part in parts if "image" in part)
-    kind = "task" if isinstance(step, TaskStep) else "plan" if isinstance(step, PlanningStep) else "other"
     heading = "Observation:\n" if role == "tool-response" and text.startswith("Observation:\n") else ""
+    kind = "task" if isinstance(step, TaskStep) else "plan" if isinstance(step, PlanningStep) else "other"
     if isinstance(step, ActionStep):
-        kind = "observation" if heading else KINDS.get(role, "other")
+        kinds = {"assistant": "output", "tool-call": "call", "user": "image"}
+        kind = kinds.get(role, "observation" if heading else "error")
     return Message(key, kind, role, heading, text[len(heading) :], images, position, getattr(step, "step_number", 0))
 
 
-def write_message(message: Message) -> Any:
-    images = [{"type": "image", "image": image} for image in message.images]
-    return ChatMessage(MessageRole(message.role), [{"type": "text", "text": message.heading + message.text}, *images])
-
-
-def pruned_messages(memory: Any, chains: Sequence[Sequence[Policy]], summary_mode: bool) -> list[Any]:
-    """Replays the agent's steps through the policies. The steps themselves stay whole."""
-    pruner, position = Pruner(chains, memory.system_prompt.system_prompt), 1
-    originals: dict[float, Any] = {}
-    shown: Changes = {}
-    new: list[Message] = []
-    for step in memory.steps:
+def pruned_messages(agent: Any, policy: Policy, summary_mode: bool) -> list[Any]:
+    """Replays the agent's steps through the policy. The steps themselves stay whole."""
+    memory = Memory(agent.memory.system_prompt.system_prompt)
+    originals: list[Any] = []
+    for step in agent.memory.steps:
         for chat in step.to_messages():
-            key = len(originals)
-            originals[key] = chat
-            new.append(read_message(chat, step, key, position))
-            shown[key] = new[-1]
+            memory.add(read_message(chat, step, len(originals), memory.position + 1))
+            originals.append(chat)
         if isinstance(step, ActionStep):
-            shown |= pruner.after_action(new, step.step_number)
-            new, position = [], position + 1
-    hidden = ("plan", "output") if summary_mode else ()
-    kept = [message for key in sorted(shown) if (message := shown[key]) and message.kind not in hidden]
-    history = [originals[message.key] if message.whole else write_message(message) for message in kept]
-    return [*memory.system_prompt.to_messages(summary_mode=summary_mode), *history]
+            memory.after_action(policy, step.step_number)
+    prompt = list(agent.memory.system_prompt.to_messages(summary_mode=summary_mode))
+    for key, message in sorted(memory.messages.items()):
+        if not (summary_mode and message.kind in ("plan", "output")):
+            parts = [{"type": "text", "text": message.heading + message.text}]
+            parts += [{"type": "image", "image": image} for image in message.images]
+            prompt.append(originals[int(key)] if message.whole else ChatMessage(MessageRole(message.role), parts))
+    return prompt
 
 
-def as_callback(policies: Callable[[], Sequence[Sequence[Policy]]]) -> Callable[[Any, Any], None]:
+def as_callback(new_policy: Callable[[], Policy]) -> Callable[[Any, Any], None]:
     def callback(memory_step: Any, agent: Any) -> None:
-        def write_memory_to_messages(summary_mode: bool = False) -> list[Any]:
-            return pruned_messages(agent.memory, policies(), summary_mode)
-
-        agent.write_memory_to_messages = write_memory_to_messages
+        agent.write_memory_to_messages = lambda summary_mode=False: pruned_messages(agent, new_policy(), summary_mode)
 
     return callback

@@ -1,7 +1,7 @@
 """Replays a run's steps through policies, and gives the prompts that they would have built."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple, cast
 
@@ -10,21 +10,15 @@ from steplens.edits import Edit, Splice
 from steplens.model import Action, Part, Role, Run, derived
 from steplens.prompts import Call, Prompts, View, in_view, prompts_of, split_observation
 from steplens.prompts.render import CALL_HEAD
-from steplens.pruning.memory import ACTION_KINDS, Changes, Message, Policy, Pruner
+from steplens.pruning.memory import ACTION_KINDS, Memory, Message, Policy
 
 
-class _Round(NamedTuple):
-    """An action, with the tasks and plans that came before it."""
+class _Event(NamedTuple):
+    """Messages enter memory."""
 
     messages: list[Message]
-    step_number: int
-
-
-class _Interval(NamedTuple):
-    """What happened between one call and the next."""
-
-    added: list[Message]
-    rounds: list[_Round]
+    step_number: int | None
+    """Set if they end an action."""
 
 
 class Pool:
@@ -47,9 +41,9 @@ def _places(run: Run) -> dict[model.Message, int]:
     return {message: index for index, message in enumerate(prompts_of(run).pool)}
 
 
-def replay(run: Run, chains: Sequence[Sequence[Policy]]) -> Prompts:
+def replay(run: Run, policy: Policy) -> Prompts:
     recorded, pool = prompts_of(run), Pool(run)
-    pruner = Pruner(chains, run.system_prompt or "")
+    memory = Memory(run.system_prompt or "")
     lanes = {view: _Lane(view, pool) for view in {call.view for call in recorded.calls}}
 
     def index_of(message: Message) -> int:
@@ -61,10 +55,12 @@ def replay(run: Run, chains: Sequence[Sequence[Policy]]) -> Prompts:
         return pool.intern(model.Message(role, message.heading + message.text, part, step, message.images))
 
     calls = []
-    for call, (added, rounds) in zip(recorded.calls, _intervals(run), strict=True):
-        changes: Changes = {message.key: message for message in added}
-        for messages, step_number in rounds:
-            changes |= pruner.after_action(messages, step_number)
+    for call, events in zip(recorded.calls, _events(run), strict=True):
+        changes: dict[float, Message | None] = {}
+        for messages, step_number in events:
+            for message in messages:
+                memory.add(message)
+            changes |= memory.changes if step_number is None else memory.after_action(policy, step_number)
         indices = {key: None if message is None else index_of(message) for key, message in changes.items()}
         for lane in lanes.values():
             lane.pending |= indices
@@ -102,25 +98,21 @@ class _Lane:
 
 
 @derived
-def _intervals(run: Run) -> list[_Interval]:
+def _events(run: Run) -> list[list[_Event]]:
+    """For each call, what happened since the call before."""
     prompts = prompts_of(run)
-    intervals, waiting = [], []
+    events: list[list[_Event]] = []
     known, position, last = 0, 1, None
     for call in prompts.calls:
-        interval = _Interval([], [])
+        events.append([])
         new = [(key, prompts.pool[prompts.memory[key]]) for key in range(known, call.known)]
         for group, acted in _groups(new, last):
             number = last.number if last and last.number is not None else position
-            messages = _messages(run, group, position, number)
-            interval.added.extend(messages)
-            waiting += messages
-            if acted:
-                interval.rounds.append(_Round(waiting, number))
-                waiting, position = [], position + 1
-        intervals.append(interval)
+            events[-1].append(_Event(_messages(run, group, position, number), number if acted else None))
+            position += acted
         step = run.step(call.step)
         known, last = call.known, step if isinstance(step, Action) else None
-    return intervals
+    return events
 
 
 _Keyed = list[tuple[int, model.Message]]

@@ -118,7 +118,9 @@ class Simulation:
         )
 
 
-def simulation_of(run: Run, policy: str | Callable[..., Any], pricing: Pricing = AS_RUN, model: Any = None) -> Simulation:
+def simulation_of(
+    run: Run, policy: str | Callable[..., Any], pricing: Pricing = AS_RUN, model: Any = None
+) -> Simulation:
     """`policy` is a spec or a step callback. `model` writes the summaries of `summary`."""
     if not isinstance(policy, str):
         from steplens.pruning.stand_in import replay_callback
@@ -127,5 +129,5 @@ def simulation_of(run: Run, policy: str | Callable[..., Any], pricing: Pricing =
     spec, summariser = parse(policy), _Summariser(model)
     if str(spec) == "recorded":
         return Simulation(run, policy, prompts_of(run), pricing)
-    prompts = replay(run, spec.policies(None if model is None else written_by(summariser)))
+    prompts = replay(run, spec.policy(None if model is None else written_by(summariser)))
     return Simulation(run, policy, prompts, pricing, summariser)

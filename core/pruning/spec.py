@@ -9,6 +9,7 @@ from typing import NoReturn
 from steplens.errors import InputError
 from steplens.pruning.memory import Policy
 from steplens.pruning.policies import policy_class, policy_names
+from steplens.pruning.policies.combined import Combined
 from steplens.pruning.policies.summary import Summary, Writer
 from steplens.pruning.settings import Setting, Value, settings_of, spell
 
@@ -48,6 +49,10 @@ class Rule:
     def description(self) -> str:
         return (self.policy.__doc__ or "").strip().partition("\n")[0]
 
+    def build(self, write: Writer | None) -> Policy:
+        arguments: dict[str, object] = {"write": write} if self.policy is Summary else {}
+        return self.policy(**dict(self.given), **arguments)
+
     def with_values(self, values: dict[str, Value]) -> "Rule":
         """Keeps those that this policy has, in its own order."""
         merged = dict(self.given) | values
@@ -68,12 +73,14 @@ class Spec:
     def rules(self) -> Iterator[Rule]:
         return (rule for chain in self.chains for rule in chain)
 
-    def policies(self, write: Writer | None = None) -> list[list[Policy]]:
-        """New ones, for one pass over a run. `write` writes summaries."""
-        extra = {Summary: {"write": write}}
-        return [
-            [rule.policy(**dict(rule.given), **extra.get(rule.policy, {})) for rule in chain] for chain in self.chains
-        ]
+    @property
+    def is_combined(self) -> bool:
+        return len(list(self.rules)) > 1
+
+    def policy(self, write: Writer | None = None) -> Policy:
+        """A new one, for one pass over a run. `write` writes summaries."""
+        chains = [[rule.build(write) for rule in chain] for chain in self.chains]
+        return Combined(*chains) if self.is_combined else chains[0][0]
 
     def __str__(self) -> str:
         return "|".join("+".join(map(str, chain)) for chain in self.chains)

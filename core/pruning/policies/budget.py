@@ -27,7 +27,9 @@ class Budget:
         for key, changed in memory.changes.items():
             self._meter.set(key, changed)
             self._savings.pop(key, None)
-        if any(new and new.kind == "observation" and new.position == memory.position for new in memory.changes.values()):
+        if any(
+            new and new.kind == "observation" and new.position == memory.position for new in memory.changes.values()
+        ):
             self._observed.append(memory.position)
         if self._meter.total <= self.trigger or len(self._observed) <= self.keep:
             return

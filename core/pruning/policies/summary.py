@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from math import ceil
 from typing import Any, Literal
 
 from steplens.estimate import estimate
@@ -39,7 +40,8 @@ class Summary:
                 folded.append(message)
             memory.drop(oldest)
         if folded:
-            self._key = folded[0].key - 0.5 if self._key is None else self._key
+            if self._key is None:
+                self._key = (folded[0].key + ceil(folded[0].key) - 1) / 2  # between it and the message before
             heading = "Summary of earlier steps:\n" if self.write else "Extract of earlier steps (no model wrote it):\n"
             self._text = self._extended(folded)
             memory.rewrite(Message(self._key, "summary", "user", heading, self._text, (), memory.position, 0))

@@ -1,0 +1,62 @@
+"""What became of each step's text from one call to the next: whole, shortened or gone."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from steplens.model import Run, derived
+from steplens.prompts import Prompts, prompts_of
+from steplens.tokens import changes
+
+State = Literal["whole", "shortened", "gone"]
+
+
+class Fate(NamedTuple):
+    """From the call at step `since` on, until its next fate, a step is in this state."""
+
+    step: int
+    since: int
+    state: State
+    characters: int
+    original: int
+
+
+def fates(prompts: Prompts) -> list[Fate]:
+    """In the order of the calls. Plan calls are left out: they never see all of memory."""
+    pool, originals = prompts.pool, set(prompts.memory)
+    messages: Counter[int] = Counter()
+    whole: Counter[int] = Counter()
+    shown: Counter[int] = Counter()
+    characters: Counter[int] = Counter()
+    original: Counter[int] = Counter()
+    latest: dict[int, tuple[State, int]] = {}
+    found, known = [], 0
+    for call, left, entered in changes(prompts):
+        if call.view != "full":
+            continue
+        new, known = prompts.memory[known : call.known], call.known
+        for index in new:
+            messages[pool[index].step] += 1
+            original[pool[index].step] += len(pool[index].text)
+        for sign, indices in ((1, entered), (-1, left)):
+            for index in indices:
+                step = pool[index].step
+                shown[step] += sign
+                whole[step] += sign * (index in originals)
+                characters[step] += sign * len(pool[index].text)
+        for step in sorted({pool[index].step for index in (*new, *left, *entered)} - {0}):
+            state: State = "whole" if whole[step] >= messages[step] else "shortened" if shown[step] else "gone"
+            if latest.get(step) != (state, characters[step]):
+                latest[step] = state, characters[step]
+                found.append(Fate(step, call.step, state, characters[step], original[step]))
+    return found
+
+
+@derived
+def removals(run: Run) -> list[Fate]:
+    """What was really taken out of the run's prompts, and when. Empty for a run that was not pruned."""
+    taken = (fate for fate in fates(prompts_of(run)) if fate.state != "whole")
+    return [fate for fate in taken if fate.characters != fate.original or _has_images(run, fate.step)]
+
+
+def _has_images(run: Run, position: int) -> bool:
+    return any(message.images and message.step == position for message in prompts_of(run).pool)

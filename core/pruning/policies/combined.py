@@ -1,0 +1,50 @@
+"""`a+b` and `a|b`."""
+
+from collections.abc import Sequence
+
+from steplens.pruning.memory import Memory, Message, Policy
+
+
+def fullness(message: Message | None) -> tuple[int, ...]:
+    return (message.whole, len(message.images), len(message.text)) if message else ()
+
+
+def put(memory: Memory, key: float, message: Message | None) -> None:
+    if message is None and key in memory.messages:
+        memory.drop(memory.messages[key])
+    elif message is not None and message is not memory.messages.get(key):
+        memory.add(message)
+
+
+class Stage:
+    """One policy with a memory of its own. What it has cut never grows back."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.memory = policy, Memory("")
+        self.given: dict[float, Message | None] = {}
+
+    def follow(self, changes: dict[float, Message | None], outer: Memory) -> dict[float, Message | None]:
+        for key, message in changes.items():
+            own = self.memory.messages.get(key)
+            if own is self.given.get(key) or fullness(message) < fullness(own):
+                self.given[key] = message
+                put(self.memory, key, message)
+        self.memory.system_prompt = outer.system_prompt
+        return self.memory.after_action(self.policy, outer.step_number)
+
+
+class Combined:
+    """Each list's policies apply one after the other, and whatever any list keeps is kept."""
+
+    def __init__(self, *chains: Sequence[Policy]) -> None:
+        self.chains = [[Stage(policy) for policy in chain] for chain in chains]
+
+    def prune(self, memory: Memory) -> None:
+        changed = dict(memory.changes)
+        for chain in self.chains:
+            changes = memory.changes
+            for stage in chain:
+                changes = stage.follow(changes, memory)
+            changed |= changes
+        for key in changed:
+            put(memory, key, max((chain[-1].memory.messages.get(key) for chain in self.chains), key=fullness))

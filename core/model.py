@@ -206,6 +206,9 @@ class Run:
     steps: tuple[Step, ...] = field(default=(), repr=False)
     messages: tuple[Message, ...] = field(default=(), repr=False)
     """Each distinct message of the recorded prompts, once."""
+    memory: Edit | None = field(default=None, repr=False)
+    """What the agent's memory held after the last step, system prompt included, where a callback had changed it:
+    an edit of the last action's recorded prompt."""
     system_prompt: str | None = field(default=None, repr=False)
     agent: Agent = field(default_factory=Agent, repr=False)
     usage: Usage | None = None

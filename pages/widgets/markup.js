@@ -6,6 +6,7 @@ function build(node) {
   const element = document.createElement(tag);
   if (css) element.className = css;
   if (title) element.title = title;
+  if (tag === "details") element.open = element.classList.contains("open");
   if (colour) element.style.setProperty("--colour", colour);
   if (href !== undefined) {
     element.href = `./${href}`;

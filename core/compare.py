@@ -39,12 +39,22 @@ class Alignment:
         """Indices into `rows`. The first is where the runs diverge."""
         return tuple(index for index, row in enumerate(self.rows) if row.verdict != "same")
 
+    @cached_property
+    def counterparts(self) -> dict[int, int]:
+        """Left positions to right ones."""
+        return {row.left.position: row.right.position for row in self.rows if row.left and row.right}
+
 
 def deed(action: Action) -> str:
     """What an action ran: its code, or else its tool calls. Arguments are sorted, as some files save them."""
     if action.code is not None:
         return action.code.strip()
     return "\n".join(call_text(_sorted(call)) for call in action.calls or action.attempted)
+
+
+def script(run: Run) -> str:
+    """All that a run ran, be it code or tool calls."""
+    return "\n\n".join(filter(None, map(deed, run.actions)))
 
 
 def _sorted(call: ToolCall) -> ToolCall:

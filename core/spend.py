@@ -5,21 +5,59 @@ the work follows what changed between calls, not their length.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from steplens.cost import AS_RUN, Pricing, run_cost
 from steplens.estimate import image_tokens
 from steplens.model import Action, Message, Run, derived
+from steplens.prices import context_window
 from steplens.prompts import View
+from steplens.text import ESTIMATED, UNKNOWN
 from steplens.tokens import CallTokens, changes, share, tokens_of
+from steplens.totals import usages
 
 Source = Literal[
-    "unrecorded", "system", "task", "plan", "summary", "output", "code", "call", "other", "observation", "error", "image"
+    "unrecorded",
+    "system",
+    "task",
+    "plan",
+    "summary",
+    "output",
+    "code",
+    "call",
+    "other",
+    "observation",
+    "error",
+    "image",
 ]
-SOURCES: tuple[Source, ...] = get_args(Source)
 """As a message's part, but a template counts as "system", and "code" is the tool call that repeats an action's code."""
+SOURCE_NAMES: dict[Source, str] = {
+    "unrecorded": "Not recorded",
+    "system": "System prompt",
+    "task": "Tasks",
+    "plan": "Plans",
+    "summary": "Summaries",
+    "output": "Outputs",
+    "code": "Repeated code",
+    "call": "Tool calls",
+    "other": "Other messages",
+    "observation": "Observations",
+    "error": "Errors",
+    "image": "Images",
+}
+_SOURCES = tuple(SOURCE_NAMES)
+
+
+class FamilyTokens(NamedTuple):
+    """Sums with sub-agents, and with estimates for the calls that have no usage."""
+
+    calls: int
+    input: int
+    output: int
+    estimated: bool
+    output_estimated: bool
 
 
 class Charge(NamedTuple):
@@ -54,6 +92,45 @@ class Spend:
     """Costliest first."""
 
 
+def family_tokens(runs: Iterable[Run]) -> FamilyTokens:
+    members = [member for run in runs for member in run.family()]
+    counted = list(map(tokens_of, members))
+    output = sum(tokens.output for tokens in counted)
+    return FamilyTokens(
+        calls=sum(len(tokens.calls) for tokens in counted),
+        input=sum(tokens.input for tokens in counted),
+        output=output,
+        estimated=any(tokens.estimated for tokens in counted),
+        output_estimated=output != sum(usage.output_tokens or 0 for member in members for usage in usages(member)),
+    )
+
+
+def knows_cache(run: Run, pricing: Pricing) -> bool:
+    """Whether cached tokens are recorded or modelled. If not, their 0 means unknown."""
+    cost = run_cost(run, pricing)
+    return cost.cache_recorded or cost.cache.mode != "none" or pricing.cache is not None or cost.cached_tokens > 0
+
+
+def window_of(run: Run, model: str | None) -> int | None:
+    """The model's listed context window, unless the provider read more than that from its cache: listings go stale."""
+    window = context_window(model)
+    return None if window and _largest_cache_read(run) > window else window
+
+
+@derived
+def _largest_cache_read(run: Run) -> int:
+    return max((step.usage.cached_tokens or 0 for step in run.steps if step.usage), default=0)
+
+
+def percent(part: float, whole: float, *, estimated: bool = True) -> str:
+    """Never 0% or 100% by rounding."""
+    if not whole:
+        return UNKNOWN
+    if 0 < part / whole < 0.01 or 0.99 < part / whole < 1:
+        return "under 1%" if part / whole < 0.01 else "over 99%"
+    return f"{ESTIMATED * estimated}{part / whole:.0%}"
+
+
 def source_of(run: Run, message: Message) -> Source:
     if message.part == "call" and message.step:
         step = run.step(message.step)
@@ -67,11 +144,13 @@ def spend_of(run: Run) -> Spend:
     sends = _accrue(run, [call.billed for call in tokens.calls])
     spent = _accrue(run, [call.billed * call.factor for call in tokens.calls])
     charges = (
-        Charge(place, message, round(size * spent[place] / sends[place]), round(sends[place]), round(size * spent[place]))
+        Charge(
+            place, message, round(size * spent[place] / sends[place]), round(sends[place]), round(size * spent[place])
+        )
         for place, (message, size) in enumerate(zip(tokens.prompts.pool, tokens.sizes, strict=True))
         if sends[place]
     )
-    by_source = zip(SOURCES, zip(*_by_source(run), strict=True), strict=False)
+    by_source = zip(_SOURCES, zip(*_by_source(run), strict=True), strict=False)
     return Spend(
         {source: list(amounts) for source, amounts in by_source if any(amounts)},
         list(_first_sent(run)),
@@ -82,10 +161,10 @@ def spend_of(run: Run) -> Spend:
 def _by_source(run: Run) -> Iterator[list[int]]:
     tokens = tokens_of(run)
     pool = tokens.prompts.pool
-    columns = [SOURCES.index(source_of(run, message)) for message in pool]
+    columns = [_SOURCES.index(source_of(run, message)) for message in pool]
     pictures = [sum(image_tokens(image, run.model) for image in message.images) for message in pool]
-    images = SOURCES.index("image")
-    held: defaultdict[View, list[int]] = defaultdict(lambda: [0] * len(SOURCES))
+    images = _SOURCES.index("image")
+    held: defaultdict[View, list[int]] = defaultdict(lambda: [0] * len(_SOURCES))
     for (call, left, entered), counted in zip(changes(tokens.prompts), tokens.calls, strict=True):
         sizes = held[call.view]
         for sign, places in ((1, entered), (-1, left)):
@@ -93,7 +172,7 @@ def _by_source(run: Run) -> Iterator[list[int]]:
                 sizes[columns[place]] += sign * (tokens.sizes[place] - pictures[place])
                 sizes[images] += sign * pictures[place]
         scaled = sizes if counted.factor == 1 else share(counted.input - counted.not_recorded, sizes)
-        yield [counted.not_recorded, *scaled[1:]] if counted.billed else [0] * len(SOURCES)
+        yield [counted.not_recorded, *scaled[1:]] if counted.billed else [0] * len(_SOURCES)
 
 
 def _first_sent(run: Run) -> Iterator[list[int]]:

@@ -7,9 +7,8 @@ from steplens.findings.bookkeeping import miscounted
 from steplens.findings.finding import Finding, name_steps, times
 from steplens.findings.remedies import OUTSIZED, median_observation, policy_for
 from steplens.model import Run
-from steplens.prices import context_window
 from steplens.prompts import split_observation
-from steplens.spend import spend_of
+from steplens.spend import percent, spend_of, window_of
 from steplens.text import count, one_line, plural
 from steplens.tokens import CallTokens, changes, tokens_of
 
@@ -39,12 +38,11 @@ def large_observation(run: Run) -> Iterator[Finding]:
             continue
         if charge.size < _LARGE or len(text) < 2 * _LARGE or charge.tokens - charge.size < _WASTED:
             continue
-        part = charge.tokens / total
         yield Finding(
             "large_observation",
             message.step,
             f"Step {message.step}'s observation of {_kilobytes(text)} was sent {times(charge.sends)}: "
-            f"{count(charge.tokens, estimated=True)} tokens, {'under 1%' if part < 0.01 else f'{part:.0%}'} of input",
+            f"{count(charge.tokens, estimated=True)} tokens, {percent(charge.tokens, total, estimated=False)} of input",
             f"At {count(charge.size, estimated=True)} tokens it is {len(text) / usual:,.0f} times as long as the "
             f"run's median observation. It begins: {one_line(text.removeprefix('Execution logs:'), 160)}",
             "Return or print only the part that is needed, or mask it once the agent has moved on.",
@@ -83,14 +81,14 @@ def _filled(run: Run) -> Finding | None:
     full: list[tuple[CallTokens, str, int]] = []
     for call in tokens_of(run).calls:
         model = run.step(call.step).model or run.model
-        window = context_window(model)
+        window = window_of(run, model)
         if model and window and call.input >= _NEAR * window and call.step not in wrong:
             full.append((call, model, window))
     if not full:
         return None
     peak, model, window = max(full, key=lambda entry: entry[0].input / entry[2])
     past = next((call.step for call, _, limit in full if call.input > limit), None)
-    whose = f"the context window of {one_line(model, 60)}"
+    whose = f"the context window listed for {one_line(model, 60)}"
     about = "" if peak.recorded else "about "
     return Finding(
         "context_window",
@@ -99,7 +97,9 @@ def _filled(run: Run) -> Finding | None:
         if past
         else f"The prompt fills {about}{peak.input / window:.0%} of {whose} at step {peak.step}",
         f"Step {peak.step} sent {count(peak.input, estimated=not peak.recorded)} tokens. "
-        f"The model is listed with a window of {window:,}.",
+        f"The listed window is {window:,}."
+        + " A provider that answers such a prompt has either cut it or allows more than is listed."
+        * bool(past),
         _SHRINK,
         (past or peak.step,),
         f"budget:trigger={window // 2}",

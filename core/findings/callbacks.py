@@ -29,7 +29,7 @@ def cache_broken(run: Run) -> Iterator[Finding]:
     if len(breaks) < _BREAKS:
         return
     first = breaks[0]
-    calls = sum(call.view == "full" and not call.rebuilt and call.step >= first.step for call in prompts_of(run).calls)
+    calls = sum(step >= first.step for step in _ordinary_calls(run))
     if len(breaks) < _MOSTLY * calls:
         return
     system = all(entry.cause.part == "system" for entry in breaks)
@@ -111,12 +111,21 @@ def missed_turns(run: Run) -> Iterator[Finding]:
     )
 
 
+def _ordinary_calls(run: Run) -> list[int]:
+    return [call.step for call in prompts_of(run).calls if call.view == "full" and not call.rebuilt]
+
+
+def ages_at_pruning(run: Run, steps: list[int]) -> list[int]:
+    """For keys of `pruned_at`: how many calls after its own each observation was first missing."""
+    cuts, calls = pruned_at(run), _ordinary_calls(run)
+    return [bisect_left(calls, cuts[step]) - bisect_left(calls, step) for step in steps]
+
+
 def _due(run: Run, covered: list[int]) -> dict[int, float]:
     """The call by which each observation should have gone: when a later one did, or at the age at which all others do."""
-    cuts = pruned_at(run)
-    calls = [call.step for call in prompts_of(run).calls if call.view == "full" and not call.rebuilt]
+    cuts, calls = pruned_at(run), _ordinary_calls(run)
     own_turn = [step for step in covered if step in cuts and run.turn_of(step) == run.turn_of(cuts[step])]
-    ages = [bisect_left(calls, cuts[step]) - bisect_left(calls, step) for step in own_turn]
+    ages = ages_at_pruning(run, own_turn)
     steady = ages[0] if len(ages) > 1 and len(set(ages)) == 1 else len(calls)
     due: dict[int, float] = {}
     overtaken = inf

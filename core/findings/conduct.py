@@ -17,7 +17,7 @@ NEAR = 6
 
 _EXCEPTION = re.compile(r"\b(?:[A-Z]\w{0,60})?(?:Error|Exception): ")
 _NUMBER = re.compile(r"0x[0-9a-f]+|\b(?![45]\d\d\b)\d+")
-_CUT = re.compile(r"\n\.\._This content has been truncated to stay below (\d+) characters_\.\.\.")
+_CUT = re.compile(r"\n\.\.\._This content has been truncated to stay below (\d+) characters_\.\.\.")
 
 
 def crash(run: Run) -> Iterator[Finding]:

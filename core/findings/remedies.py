@@ -32,8 +32,9 @@ def policy_for(run: Run, charge: Charge) -> str | None:
     if source in ("task", "system") or step is None:
         return None
     age = sum(action.position > step.position for action in run.actions[-2 * _BATCH - 1 :])
+    age = min(age, charge.sends)
     if source == "observation":
-        return _for_observation(run, len(split_observation(message.text)[1]), age if charge.sends > _KEEP else 0)
+        return _for_observation(run, len(split_observation(message.text)[1]), age)
     if message.images:
         return "images" if age > _KEEP else None
     if isinstance(step, Action) and step.error and age > _KEEP:

@@ -2,6 +2,7 @@
 
 import steplens
 from steplens.builder import RunBuilder
+from steplens.findings import findings
 from steplens.model import Action, Task
 from tests.support.agents import code, code_agent
 
@@ -24,3 +25,7 @@ def built(*steps, **facts):
 
 def tasked(*steps, **facts):
     return built(Task(text="Count the stock."), *steps, **facts)
+
+
+def of_kind(run, kind):
+    return [finding for finding in findings(run) if finding.kind == kind]

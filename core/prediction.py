@@ -1,0 +1,61 @@
+"""A simulation, held against a run that really pruned its memory."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from steplens.compare import align
+from steplens.cost import Pricing
+from steplens.findings.callbacks import ages_at_pruning, pruned_at
+from steplens.model import Run
+from steplens.promptdiff import content
+from steplens.prompts import Prompts, prompts_of
+from steplens.pruning.fates import removals
+from steplens.pruning.simulation import Simulation, simulation_of
+from steplens.pruning.spec import Rule
+from steplens.tokens import prompt_sums
+
+
+@dataclass(frozen=True)
+class Prediction:
+    simulation: Simulation
+    real: Run
+    steps: dict[int, int]
+    """Positions in the simulated run, to those that correspond in the real one."""
+    calls: tuple[int, ...]
+    """The keys of `steps` where both are model calls."""
+    missed: tuple[int, ...]
+    """Those of `calls` whose prompts differ."""
+
+
+def was_pruned(run: Run) -> bool:
+    return bool(removals(run))
+
+
+def predict(left: Run, right: Run, spec: str, pricing: Pricing) -> Prediction:
+    """Simulate on the left run and check against the right one, unless only the left one was pruned."""
+    source, real = (right, left) if was_pruned(left) and not was_pruned(right) else (left, right)
+    simulation = simulation_of(source, spec, pricing)
+    ours, theirs = _fingerprints(simulation.prompts), _fingerprints(prompts_of(real))
+    steps = align(source, real).counterparts
+    calls = tuple(step for step in ours if steps.get(step) in theirs)
+    return Prediction(
+        simulation, real, steps, calls, tuple(step for step in calls if ours[step] != theirs[steps[step]])
+    )
+
+
+def _fingerprints(prompts: Prompts) -> dict[int, int]:
+    """Equal for prompts that hold the same messages. Policies keep their order."""
+    sums = prompt_sums(prompts, [hash(content(message)) for message in prompts.pool])
+    return {call.step: fingerprint for call, fingerprint in zip(prompts.calls, sums, strict=True)}
+
+
+def likely_policy(run: Run) -> str | None:
+    """The `mask` that would explain a run whose observations were all replaced by one marker."""
+    masked = [action for action in run.actions if action.pruned_to and action.position in pruned_at(run)]
+    if len({action.pruned_to for action in masked}) != 1 or len(marker := masked[0].pruned_to or "") > 200:
+        return None
+    keep = min(ages_at_pruning(run, [action.position for action in masked])) - 1
+    shortest = min(len(action.observation or "") for action in masked)
+    rule = Rule("mask").with_values({"keep": keep, "marker": marker})
+    small = shortest <= cast(int, rule.values["min_chars"])
+    return str(rule.with_values({"min_chars": max(0, shortest - 1)}) if small else rule)

@@ -1,6 +1,6 @@
 """The shell around every screen: routing, the top bar, the run's header, and errors."""
 
-from contextlib import suppress
+import logging
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -49,6 +49,10 @@ def _screen(name: str) -> None:
         import_module(f"steplens.pages.{name}").render()
     except InputError as error:
         markup.notice(f"{error} ", markup.link("", "Go to Runs"), tone="bad" if run_id else "info")
+    except Exception as error:
+        logging.getLogger("steplens").exception("The %s screen failed", name)
+        fault = f"steplens could not draw this screen ({type(error).__name__}). The server's output has the details."
+        markup.notice(fault, tone="bad")
 
 
 def _tab(screen: str, run_id: str | None, *, current: bool) -> dict[str, object]:
@@ -57,13 +61,11 @@ def _tab(screen: str, run_id: str | None, *, current: bool) -> dict[str, object]
 
 
 def _frame_run(screen: str, bar: "st.delta_generator.DeltaGenerator") -> None:
-    run = frame.open_run()
-    with bar, suppress(ImportError):
-        from steplens.pages.share import share_button
+    from steplens.pages.share import share_button
+    from steplens.pages.widgets.viewer import header
 
+    run = frame.open_run()
+    with bar:
         share_button(run)
     if screen != "timeline":
-        with suppress(ImportError):
-            from steplens.pages.widgets.viewer import header
-
-            header(run)
+        header(run)

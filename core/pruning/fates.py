@@ -1,6 +1,8 @@
 """What became of each step's text from one call to the next: whole, shortened or gone."""
 
+import re
 from collections import Counter
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from steplens.model import Run, derived
@@ -8,6 +10,8 @@ from steplens.prompts import Prompts, prompts_of
 from steplens.tokens import changes
 
 State = Literal["whole", "shortened", "gone"]
+
+_MARKER = re.compile(r"[\[(<][^\n]{0,80}\b(?:pruned|removed|omitted|cleared|masked|elided)\b[^\n]{0,80}[\])>]", re.I)
 
 
 class Fate(NamedTuple):
@@ -60,3 +64,23 @@ def removals(run: Run) -> list[Fate]:
 
 def _has_images(run: Run, position: int) -> bool:
     return any(message.images and message.step == position for message in prompts_of(run).pool)
+
+
+@derived
+def sign_of_pruning(run: Run) -> str | None:
+    """Says so if a run without recorded prompts was pruned. The text that was removed is then lost to us."""
+    rebuilt = {call.step for call in prompts_of(run).calls if call.rebuilt}
+    actions = [action for action in run.actions if action.position in rebuilt and not action.hit_max_steps]
+    used = [(action.position, tokens) for action in actions if action.usage and (tokens := action.usage.input_tokens)]
+    marked = (action.position for action in actions if _MARKER.fullmatch(action.observation or ""))
+    shrunk = (position for (_, before), (position, after) in pairwise(used) if after < 0.9 * before)
+    if position := next(marked, None):
+        sign = f"step {position} holds a marker in place of its observation"
+    elif position := next(shrunk, None):
+        sign = f"its prompt shrank at step {position}"
+    else:
+        return None
+    return (
+        f"This run seems to have been pruned already: {sign}. The source has no prompts, so that cannot be undone, "
+        "and savings are rough. A full dump or a recording has them."
+    )

@@ -44,7 +44,7 @@ def _places(run: Run) -> dict[model.Message, int]:
 def replay(run: Run, policy: Policy) -> Prompts:
     recorded, pool = prompts_of(run), Pool(run)
     memory = Memory(run.system_prompt or "")
-    lanes = {view: _Lane(view, pool) for view in {call.view for call in recorded.calls}}
+    lanes = {view: _Lane(view, pool, _parts_sent(run)[view]) for view in {call.view for call in recorded.calls}}
 
     def index_of(message: Message) -> int:
         original = recorded.memory[int(message.key)] if message.key == int(message.key) else None
@@ -69,11 +69,22 @@ def replay(run: Run, policy: Policy) -> Prompts:
     return Prompts(tuple(pool.messages), recorded.memory, tuple(calls))
 
 
+@derived
+def _parts_sent(run: Run) -> dict[View, set[Part]]:
+    """By view. The oldest releases show a later plan more of memory than today's do."""
+    prompts = prompts_of(run)
+    parts: dict[View, set[Part]] = {"full": set(), "summary": set(), "none": set()}
+    for call in prompts.calls:
+        parts[call.view].update(prompts.pool[index].part for splice in call.edit for index in splice.insert)
+    return parts
+
+
 class _Lane:
     """The history that the calls with one view see."""
 
-    def __init__(self, view: View, pool: Pool) -> None:
+    def __init__(self, view: View, pool: Pool, also: set[Part]) -> None:
         self.view, self.pool = view, pool
+        self._also = also
         self.pending: dict[float, int | None] = {}
         self._keys: list[float] = []
         self._shown: dict[float, int | None] = {}
@@ -81,7 +92,8 @@ class _Lane:
     def edit(self) -> Edit:
         splices: list[tuple[int, int, list[int]]] = []
         for key, index in sorted(self.pending.items()):
-            new = index if index is not None and in_view(self.pool.messages[index], self.view) else None
+            message = None if index is None else self.pool.messages[index]
+            new = index if message and (in_view(message, self.view) or message.part in self._also) else None
             old, self._shown[key] = self._shown.get(key), new
             if new == old:
                 continue

@@ -20,7 +20,7 @@ from steplens.model import Json, Run
 from steplens.prices import parse_prices, prices_of
 from steplens.pruning import tuning, verdict
 from steplens.pruning.export import callback_source
-from steplens.pruning.fates import removals
+from steplens.pruning.fates import removals, sign_of_pruning
 from steplens.pruning.references import Reference
 from steplens.pruning.simulation import Score, Simulation, simulation_of, total
 from steplens.pruning.spec import parse
@@ -54,6 +54,8 @@ def _caveats(runs: Sequence[Run], pricing: Pricing, baseline: Score) -> bool:
         named = next((run.model for run in runs if run.model and not pricing.prices_for(run)), None)
         cause = f"No price is known for {one_line(named)}" if named else "A model is not named"
         warn(f"{cause}, so there is no cost. Give --price IN,OUT or --model NAME.")
+    for sign in dict.fromkeys(filter(None, map(sign_of_pruning, runs))):
+        warn(sign)
     if baseline.estimated:
         warn("Some token counts are not recorded, and are estimated from the text.")
     return any(pricing.cache_for(run).mode != "none" for run in runs)

@@ -189,6 +189,6 @@ def with_gaps_named(run: Run) -> Run:
         "durations" if any(step.start for step in run.steps) else "times": any(
             step.duration is not None for step in run.steps
         ),
-        "the model": run.model is not None,
+        "the model's name": run.model is not None,
     }
     return replace(run, unrecorded=tuple(name for name, present in has.items() if not present))

@@ -8,8 +8,11 @@ import streamlit as st
 
 
 @cache
-def component(name: str) -> Any:
-    """The component made of `NAME.js` and, if there is one, `NAME.css`."""
-    script, style = (Path(__file__).with_name(f"{name}.{suffix}") for suffix in ("js", "css"))
-    css = style.read_text("utf-8") if style.exists() else None
-    return st.components.v2.component(f"steplens_{name}", js=script.read_text("utf-8"), css=css)
+def component(name: str, *shared: str) -> Any:
+    """The component made of `NAME.js` and, if there is one, `NAME.css`, after the `shared` files, in one scope."""
+
+    def joined(suffix: str) -> str:
+        files = (Path(__file__).with_name(f"{stem}.{suffix}") for stem in (*shared, name))
+        return "\n".join(file.read_text("utf-8") for file in files if file.exists())
+
+    return st.components.v2.component(f"steplens_{name}", js=joined("js"), css=joined("css") or None)

@@ -1,0 +1,130 @@
+// The top of the Runs screen: the drop zone, what became of an upload, the samples, and how to save a run.
+
+const PICKS = 200;
+
+const pasted = (text) => new File([text], "Pasted text");
+
+function pasteDialog() {
+  const field = h("textarea", { rows: 12, required: true, spellcheck: false, ariaLabel: "The run as text", placeholder: "JSON, JSON Lines, or what print(agent.memory.steps) gives" });
+  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const form = h("form", { method: "dialog" }, h("h2", {}, "Paste a run"), field, h("div.row.end", {}, cancel, h("button.primary", {}, "Open")));
+  const dialog = h("dialog", { ariaLabel: "Paste a run" }, form);
+  form.onsubmit = () => {
+    upload([pasted(field.value)]);
+    field.value = "";
+  };
+  return dialog;
+}
+
+function dropZone() {
+  const input = h("input", { type: "file", multiple: true, hidden: true });
+  input.onchange = () => {
+    upload([...input.files]);
+    input.value = "";
+  };
+  const dialog = pasteDialog();
+  const choose = h("button.primary", { onclick: () => input.click() }, "Choose files");
+  const paste = h("button", { onclick: () => dialog.showModal() }, "Paste text");
+  const formats = h("small", {}, "smolagents steps, chat messages, OpenInference spans, ATIF, tinygent");
+  return h("section.drop", {}, h("div", {}, h("h2", {}, "Drop run files here"), formats), h("div.row", {}, choose, paste), input, dialog);
+}
+
+// A drop or a paste counts anywhere on the screen, for as long as the screen is open.
+function listen(zone) {
+  const stop = new AbortController();
+  const on = (name, handle) => document.addEventListener(name, (event) => (zone.isConnected ? handle(event) : stop.abort()), stop);
+  const withFiles = (handle) => (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    zone.classList.toggle("over", event.type === "dragover");
+    handle?.(event);
+  };
+  on("dragover", withFiles());
+  on("dragleave", withFiles());
+  on("drop", withFiles(async ({ dataTransfer }) => upload(await droppedFiles(dataTransfer))));
+  on("paste", (event) => {
+    if (event.composedPath()[0].matches?.("input, textarea")) return;
+    const { files } = event.clipboardData;
+    const text = event.clipboardData.getData("text/plain");
+    upload(files.length ? [...files] : text.trim() ? [pasted(text)] : []);
+  });
+}
+
+function outcomeOf({ name, runs, error }, words) {
+  if (error) return h("li.bad", { role: "alert" }, error);
+  const warnings = [...new Set(runs.flatMap((run) => run.warnings ?? []))].slice(0, 3).map((warning) => h("div.warn", {}, warning));
+  if (runs.length === 1) return h("li", {}, h("div.clip", {}, `${name}: `, link("a", runs[0].url, {}, runs[0].title)), warnings);
+  const pick = ({ url, title, status }, index) => link("a.pick", url, { title }, h("small", {}, String(index + 1)), h("span.clip", {}, title), h("small", {}, words[status]));
+  const all = link("a", `?file=${encodeURIComponent(name.toWellFormed())}`, {}, "list only these below");
+  return h("li", {}, `${name} holds ${plural(runs.length, "run")}. Pick one, or `, all, ".", warnings, h("div.picks", {}, runs.slice(0, PICKS).map(pick)));
+}
+
+function report() {
+  const [status, bar, list] = [h("b.clip", { role: "status" }), h("progress", { ariaLabel: "Upload" }), h("ul")];
+  const button = h("button.quiet.end", { onclick: () => (uploads.busy ? cancelUploads() : ((uploads.items = []), uploads.show())) });
+  const element = h("section.report", {}, h("div.line", {}, status, bar, button), list);
+
+  function draw(words) {
+    const done = uploads.items.filter(({ runs, error }) => runs || error);
+    const current = uploads.items.find((item) => !done.includes(item));
+    const failed = done.filter(({ error }) => error).length;
+    const opened = new Set(done.flatMap(({ runs }) => runs ?? []).map(({ id }) => id)).size;
+    element.hidden = !uploads.items.length;
+    bar.hidden = !current;
+    button.textContent = current ? "Cancel" : "Dismiss";
+    if (current) {
+      const place = uploads.items.length > 1 ? ` (${done.length + 1} of ${uploads.items.length})` : "";
+      status.textContent = `Reading ${current.name}${place}`;
+      current.sent < 1 ? (bar.value = current.sent) : bar.removeAttribute("value");
+    } else {
+      status.textContent = [opened && `${plural(opened, "run")} stored`, failed && `${plural(failed, "file")} not opened`].filter(Boolean).join(", ");
+    }
+    const errorsFirst = done.toSorted((a, b) => !a.error - !b.error);
+    fill(list, errorsFirst.map((item) => (item.shown ??= outcomeOf(item, words))));
+  }
+  return { element, draw };
+}
+
+function howToSave(ways) {
+  const code = h("pre");
+  const actions = h("span.end");
+  const tabs = ways.map(([name, source]) => h("button.tab", { onclick: () => choose(name, source) }, name));
+  function choose(name, source) {
+    for (const tab of tabs) tab.ariaPressed = String(tab.textContent === name);
+    code.textContent = source;
+    fill(actions, copyButton(source));
+  }
+  choose(...ways[0]);
+  return h("section.how", {}, h("div.row", {}, h("h3", {}, "From your own agent"), tabs, actions), code);
+}
+
+function sampleLinks({ samples, empty }) {
+  const card = ({ address, title, task, facts }) => link("a.sample", address, { title: task }, h("b", {}, title), empty && [h("span", {}, task), h("small", {}, facts)]);
+  const about = "Real smolagents agents with a scripted model";
+  const head = empty ? h("div.row", {}, h("h2", {}, "Or open a sample"), h("small", {}, about)) : h("small", { title: about }, "Scripted samples");
+  return samples.length > 0 && [head, h("div.cards", {}, samples.map(card))];
+}
+
+export default mounted((root, send) => {
+  const [zone, outcome, top, samples] = [dropZone(), report(), h("div.top"), h("section.samples")];
+  fill(root, top, outcome.element, samples);
+  listen(zone);
+  return (data) => {
+    root.classList.toggle("empty", data.empty);
+    if (!top.children.length) fill(top, zone, howToSave(data.ways));
+    fill(samples, sampleLinks(data));
+    uploads.limit = data.limit;
+    uploads.show = () => outcome.draw(data.statuses);
+    uploads.stored = () => {
+      const [only, ...others] = uploads.items;
+      if (root.isConnected && !others.length && only.runs?.length === 1) {
+        uploads.items = [];
+        window.steplens.go(`./${only.runs[0].url}`);
+      } else if (root.isConnected) {
+        uploads.show();
+        send("stored", Date.now());
+      }
+    };
+    uploads.show();
+  };
+});

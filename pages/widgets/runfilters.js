@@ -1,0 +1,93 @@
+// The Runs screen's search, filters and distributions. Each writes the address, and Python answers with new rows.
+
+const RANGES = { steps: "Steps", errors: "Errors", tokens: "Tokens", cost: "Cost", date: "Date" };
+const FILTERS = ["q", "outcome", "model", "file", ...Object.keys(RANGES)];
+
+function changed(changes) {
+  const query = new URLSearchParams(location.search);
+  query.delete("page");
+  for (const [name, value] of Object.entries(changes)) value ? query.set(name, value) : query.delete(name);
+  return query.size ? `?${query}` : "";
+}
+
+const change = (changes) => window.steplens.go(`./${changed(changes)}`);
+
+const unfiltered = () => changed(Object.fromEntries(FILTERS.map((name) => [name, null])));
+
+function searchField() {
+  const field = h("input.search", { type: "search", ariaLabel: "Search runs", placeholder: "Search titles, tasks, answers and errors" });
+  let timer;
+  field.oninput = () => {
+    clearTimeout(timer);
+    field.dataset.typed = "";
+    timer = setTimeout(() => {
+      if (!field.isConnected) return;
+      // One search is one step back in the browser's history, however many keys it took.
+      if (field.value && new URLSearchParams(location.search).has("q")) history.replaceState({}, "", `./${changed({ q: field.value })}`);
+      delete field.dataset.typed;
+      change({ q: field.value });
+    }, 200);
+  };
+  return field;
+}
+
+function rangeFields(name) {
+  const kind = name === "date" ? { type: "date" } : { type: "number", min: 0, step: "any" };
+  const ends = ["from", "to"].map((end) => h("input", { ...kind, ariaLabel: `${RANGES[name]} ${end}`, placeholder: end }));
+  for (const end of ends) end.onchange = () => change({ [name]: ends.some(({ value }) => value) && ends.map(({ value }) => value).join("..") });
+  return ends;
+}
+
+function chip(words, name) {
+  return link("a.chip", changed({ [name]: null }), { title: "Remove this filter" }, h("span.clip", {}, words), "×");
+}
+
+function rangeWords(name, given) {
+  const spell = (end) => (name === "date" ? end : (name === "cost" ? "$" : "") + Number(end).toLocaleString("en", { maximumFractionDigits: 4 }));
+  const [low, high] = given.split("..").map((end) => end && spell(end));
+  return `${RANGES[name]} ${low === high ? low : [low && `from ${low}`, high && `to ${high}`].filter(Boolean).join(" ")}`;
+}
+
+function filterBar() {
+  const search = searchField();
+  const selects = Object.entries({ outcome: "Outcome", model: "Model" }).map(([name, ariaLabel]) =>
+    h("select", { name, ariaLabel, onchange: ({ target }) => change({ [name]: target.value }) }),
+  );
+  const ranges = Object.keys(RANGES).map((name) => [name, rangeFields(name)]);
+  const labelled = ranges.map(([name, ends]) => h("div.range", {}, h("small", {}, name === "cost" ? "Cost, $" : RANGES[name]), ends));
+  const panel = h("div.ranges.row", { hidden: true }, labelled);
+  const more = h("button", { ariaExpanded: "false" }, "More filters");
+  more.onclick = () => (more.ariaExpanded = String(!(panel.hidden = !panel.hidden)));
+  const chips = h("div.row");
+
+  function draw({ query, outcomes, models }) {
+    const given = (name) => query[name]?.at(-1) ?? "";
+    if (!("typed" in search.dataset)) search.value = new URLSearchParams(location.search).get("q") ?? "";
+    for (const [select, options] of [[selects[0], outcomes], [selects[1], models]]) {
+      fill(select, [["", `Any ${select.name}`], ...options].map(([value, words]) => h("option", { value }, words)));
+      select.value = options.some(([value]) => value === given(select.name)) ? given(select.name) : "";
+    }
+    for (const [name, ends] of ranges) {
+      ends.forEach((end, index) => end.matches(":focus") || (end.value = given(name).split("..")[index] ?? ""));
+    }
+    const active = ranges.filter(([name]) => given(name).includes("..")).map(([name]) => chip(rangeWords(name, given(name)), name));
+    fill(chips, query.file && chip(`From ${query.file.join(", ")}`, "file"), active);
+  }
+  return { controls: [search, ...selects, more, chips], panel, draw };
+}
+
+function histogram({ name, bins, ends, median, unknown }) {
+  const tallest = Math.max(...bins.map(({ count }) => count));
+  const bars = bins.map(({ count, bounds, words }) => {
+    if (!count) return h("span.bar");
+    const title = `${words}: ${plural(count, "run")}`;
+    return link("a.bar", changed({ [name]: bounds }), { title, ariaLabel: `${RANGES[name]} ${title}` }, h("i", { style: `height:${(100 * count) / tallest}%` }));
+  });
+  return h(
+    "figure",
+    {},
+    h("figcaption.ends", {}, h("h3", {}, RANGES[name]), median && h("small", {}, `median ${median}`)),
+    bins.length > 0 && [h("div.bars", {}, bars), h("div.ends", {}, ends.map((end) => h("small", {}, end)))],
+    unknown > 0 && h("small", {}, `Unknown for ${plural(unknown, "run")}`),
+  );
+}

@@ -25,6 +25,16 @@ _COVER = (
     "--st-font:'Source Sans',system-ui,sans-serif"
 )
 
+# Streamlit's script is held back until the step is painted, or for a second in a tab that paints nothing.
+_START = """{
+  const release = () => document.querySelectorAll("script[type=held]").forEach((held) =>
+    held.replaceWith(Object.assign(document.createElement("script"), { type: "module", src: held.src })));
+  requestAnimationFrame(() => setTimeout(release));
+  setTimeout(release, 1000);
+  const cover = document.getElementById("cover");
+  try { steplensViewer.firstPaint(cover, ...ARGUMENTS); } catch (error) { cover.remove(); throw error; }
+}"""
+
 
 class FirstPaint:
     def __init__(self, app: ASGIApp, store: Store) -> None:
@@ -44,9 +54,10 @@ class FirstPaint:
             first = opening(self._store, run_id, step)
         except InputError:
             return None
-        start = f'steplensViewer.firstPaint(document.getElementById("cover"),...{assets.literal([run_id, first])})'
-        added = f"{_cover(run_id)}<script>{assets.script('dashboard')}</script><script>{start}</script>"
-        before, end, after = _read("streamlit", "static/index.html").rpartition("</body>")
+        scripts = (assets.script("dashboard"), _START.replace("ARGUMENTS", assets.literal([run_id, first])))
+        added = _cover(run_id) + "".join(f"<script>{script}</script>" for script in scripts)
+        page = _read("streamlit", "static/index.html").replace('<script type="module"', '<script type="held"')
+        before, end, after = page.rpartition("</body>")
         return respond(request, f"{before}{added}{end}{after}".encode(), media_type="text/html")
 
 

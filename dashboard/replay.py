@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from steplens import describe, records, text
+from steplens import records, text
 from steplens.loaders import replay
 from steplens.model import Json, Run
 from steplens.outline import Section
 from steplens.pages.widgets.viewer import assets, details, parts
-from steplens.script import full_code
+from steplens.script import cells, has_code, script
 from steplens.tokens import tokens_of
 
 if TYPE_CHECKING:
@@ -71,9 +71,7 @@ def _tokens(run: Run) -> Json:
 
 
 def _code(run: Run) -> Iterator[tuple[str, Json]]:
-    code = full_code(run)
-    calls = (describe.call_text(call) for action in run.actions for call in action.calls)
-    source = Section("Code" if code else "Tool calls", "call", code or "\n".join(calls), "python")
+    source = Section("Code" if has_code(run) else "Tool calls", "call", script(cells(run)), "python")
     attach = details.Attachments("code")
     yield "code", details.section(source, attach)
     yield from attach.parts()

@@ -6,6 +6,8 @@ from steplens.outline import Row, rows, tools_used
 from steplens.totals import totals
 
 _STEP_NAMES = {"system": "System prompt", "answer": "Final answer", "task": "Task"}
+_MOST_FLAGS = 50
+"""A finding about more steps than this flags only its first: a flag on every row would say nothing."""
 
 
 def header(run: Run) -> Json:
@@ -95,7 +97,7 @@ def verdict(run: Run) -> Json:
         "findings": [
             {
                 "step": finding.step,
-                "steps": finding.steps,
+                "steps": finding.steps if len(finding.steps) <= _MOST_FLAGS else (),
                 "message": text.clean(finding.message),
                 "evidence": text.clean(finding.evidence),
                 "remedy": text.clean(finding.remedy),

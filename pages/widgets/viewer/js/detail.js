@@ -28,7 +28,8 @@ class Detail {
     this.body = el(".detail", { role: "tabpanel", tabindex: 0, "aria-label": "Step" }, viewer.notes.element, this.content);
     this.origin = el("button.origin", { hidden: "", onclick: () => this.trace() }, "Where did this come from?", el("kbd", "o"));
     this.origin.onpointerdown = (event) => event.preventDefault();
-    this.body.onscroll = () => this.offerTrace();
+    this.body.onpointerdown = () => viewer.live.stay();
+    this.body.onscroll = () => (this.offerTrace(), this.body.scrollTop && viewer.live.stay());
     const controls = el(
       ".toolbar.controls",
       el(".stepper", iconButton("previous", "Previous (k)", () => viewer.move(-1)), this.position, this.total, iconButton("next", "Next (j)", () => viewer.move(1))),
@@ -105,7 +106,8 @@ class Detail {
 
   #heading(row, { label, facts }) {
     const name = row.position ? capital(row.kind) : label;
-    const numbered = label !== name && el("span", { title: "In the agent’s own numbering" }, label.replace(` · ${name}`, ""));
+    const own = label.replace(` · ${name}`, "").replace(/^Step /, "agent’s step ");
+    const numbered = label !== name && el("span", { title: "In the agent’s own numbering" }, own);
     return [el("h2", name), numbered, facts.map((fact) => el("span", { title: fact }, fact))];
   }
 

@@ -85,7 +85,7 @@ const capital = (word) => word[0].toUpperCase() + word.slice(1);
 
 function compact(number) {
   const [unit, size] = [["B", 1e9], ["M", 1e6], ["k", 1e3]].find(([, size]) => number >= size * 0.9995) ?? ["", 1];
-  return Number((number / size).toPrecision(3)) + unit;
+  return (number / size).toFixed(unit && number < size * 99.95 ? 1 : 0) + unit;
 }
 
 async function copyText(text) {

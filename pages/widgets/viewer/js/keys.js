@@ -40,6 +40,7 @@ const KEY_NAMES = { " ": "Space", ArrowDown: "↓", ArrowUp: "↑", ArrowLeft: "
 
 function onKey(viewer, event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
+  if (!viewer.list.element.checkVisibility()) return;
   const path = event.composedPath();
   const [target] = path;
   if (path.some((node) => node.matches?.("dialog, [role=dialog], [role=menu]"))) return;

@@ -2,11 +2,13 @@
 
 const ROW_HEIGHT = 24;
 const SPARE_ROWS = 8;
+const NAMED_KINDS = ["plan", "summary", "unknown"];
 const MARK_NAMES = { image: "Has images", pruned: "Pruned later", finding: "Has a finding", note: "Has notes" };
 
 class List {
   /** The rows that pass the filters and aren't folded away. */
   shown = [];
+  /** Lines by all that they show. One that is unchanged stays, so that a live run can't take it from under a click. */
   #drawn = new Map();
   #folded = new Set();
   #timer;
@@ -19,6 +21,7 @@ class List {
     const onscroll = () => this.#draw();
     this.scroller = el(".list", { role: "listbox", tabindex: 0, "aria-label": "Steps", onscroll }, this.lines);
     this.element = el(".listing", this.scroller, this.turn, this.empty);
+    this.scroller.addEventListener("wheel", () => viewer.live.stay(), { passive: true });
     new ResizeObserver(onscroll).observe(this.scroller);
   }
 
@@ -27,9 +30,8 @@ class List {
     const keep = filters.active ? (row) => filters.passes(row) : (row) => !this.#foldsOver(row).length;
     this.shown = run.rows.filter(keep);
     this.lines.style.height = `${this.shown.length * ROW_HEIGHT}px`;
+    this.lines.style.setProperty("--digits", `${Math.max(3, `${run.steps.length}`.length)}ch`);
     fill(this.empty, this.shown.length ? "" : "No step matches.");
-    for (const line of this.#drawn.values()) line.remove();
-    this.#drawn.clear();
     this.#draw();
   }
 
@@ -86,17 +88,20 @@ class List {
     const top = Math.floor(scrollTop / ROW_HEIGHT);
     const first = Math.max(0, top - SPARE_ROWS);
     const rows = this.shown.slice(first, top + Math.ceil(clientHeight / ROW_HEIGHT) + SPARE_ROWS);
-    for (const [row, line] of this.#drawn) if (!rows.includes(row)) line.remove(), this.#drawn.delete(row);
-    let previous;
-    rows.forEach((row, offset) => {
-      if (!this.#drawn.has(row)) {
-        this.#drawn.set(row, this.#line(row, first + offset));
-        previous ? previous.after(this.#drawn.get(row)) : this.lines.prepend(this.#drawn.get(row));
+    const facts = rows.map((row, offset) => this.#facts(row, first + offset));
+    const keys = facts.map((each) => JSON.stringify(each));
+    for (const [key, line] of this.#drawn) if (!keys.includes(key)) line.remove(), this.#drawn.delete(key);
+    let line;
+    keys.forEach((key, index) => {
+      if (!this.#drawn.has(key)) {
+        this.#drawn.set(key, this.#line(facts[index]));
+        line ? line.after(this.#drawn.get(key)) : this.lines.prepend(this.#drawn.get(key));
       }
-      previous = this.#drawn.get(row);
-      if (previous.ariaSelected !== `${row === selected}`) previous.ariaSelected = row === selected;
+      line = this.#drawn.get(key);
+      const state = { ariaSelected: `${rows[index] === selected}`, ariaSetSize: `${this.shown.length}` };
+      for (const name in state) if (line[name] !== state[name]) line[name] = state[name];
     });
-    setAttributes(this.scroller, { "aria-activedescendant": this.#drawn.get(selected)?.id });
+    setAttributes(this.scroller, { "aria-activedescendant": rows.includes(selected) ? `row-${selected.id}` : null });
     this.#showTurn(scrollTop > 0 && run.turns > 1 && !this.viewer.filters.active && this.shown[top]?.turn);
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => run.prefetch(rows), 40);
@@ -108,36 +113,43 @@ class List {
     if (!turn || this.turn.dataset.turn === `${turn}`) return;
     const task = this.viewer.run.rows.find((row) => row.turn === turn && row.kind === "task" && !row.depth);
     fill(this.turn, el("span.tag", `Turn ${turn}`), el("span.gist", task?.gist)).dataset.turn = turn;
-    this.turn.onclick = () => task && this.viewer.open(task);
+    this.turn.onclick = () => this.viewer.open(task);
   }
 
-  #line(row, place) {
+  #facts(row, place) {
     const { viewer } = this;
     const hit = viewer.filters.hits?.get(row.id);
     const marks = [...row.marks, viewer.findingsOf(row).length && "finding", viewer.notes.of(row).length && "note"];
+    const [folded, manyTurns] = [this.#folded.has(row.id), viewer.run.turns > 1];
+    return { row, place, hit, marks, folded, manyTurns, query: hit && `${viewer.filters.pattern}` };
+  }
+
+  #line({ row, place, hit, marks, folded, manyTurns }) {
+    const { viewer } = this;
+    const onclick = () => viewer.set({ step: row.id });
     const opensTurn = row.kind === "task" && !row.depth;
     const gist = hit ? painted(hit.excerpt, findMatches(hit.excerpt, viewer.filters.pattern)) : row.gist;
     const line = el(
       `.row.kind-${row.kind}.${isError(row) ? "failed" : ""}.${opensTurn ? "opens-turn" : ""}`,
-      { id: `row-${row.id}`, "data-step": row.id, role: "option", title: row.gist, onclick: () => viewer.open(row) },
+      { id: `row-${row.id}`, "data-step": row.id, role: "option", title: row.gist, onclick },
       el("span.position", !row.depth && row.position && row.id),
       Array.from({ length: row.depth }, () => el("span.indent")),
-      this.#bullet(row),
+      this.#bullet(row, folded),
       row.depth && row.position && el("small", `${row.position}`),
-      opensTurn && viewer.run.turns > 1 && el("span.tag", `Turn ${row.turn}`),
+      opensTurn && manyTurns && el("span.tag", `Turn ${row.turn}`),
+      NAMED_KINDS.includes(row.kind) && el("span.tag.named", capital(row.kind)),
       el("span.gist", gist),
       marks.map((mark) => MARK_NAMES[mark] && icon(mark, MARK_NAMES[mark])),
       hit && el("span.amount", { title: plural(hit.matches, "match", "matches") }, `×${compact(hit.matches)}`),
       !hit && row.tokens !== null && el("span.amount", { title: `${count(row.tokens)} input tokens` }, compact(row.tokens)),
     );
     line.style.top = `${place * ROW_HEIGHT}px`;
-    return setAttributes(line, { "aria-posinset": place + 1, "aria-setsize": this.shown.length });
+    return setAttributes(line, { "aria-posinset": place + 1 });
   }
 
-  #bullet(row) {
+  #bullet(row, folded) {
     if (isError(row)) return icon("error", "Error");
     if (row.kind === "run" && row.depth) {
-      const folded = this.#folded.has(row.id);
       const onclick = (event) => (event.stopPropagation(), this.fold(row));
       return el("span.fold", { onclick }, folded ? icon("next", "Unfold") : icon("down", "Fold"));
     }

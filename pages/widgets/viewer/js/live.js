@@ -30,6 +30,11 @@ class Live {
     this.viewer.set({ step: this.following ? this.viewer.row.id : "" });
   }
 
+  /** A reader who scrolls or selects is reading, so the next step must not replace this one. */
+  stay() {
+    if (this.running && this.following) this.viewer.open(this.viewer.row, "replace");
+  }
+
   draw() {
     this.toggle.hidden = !this.running;
     this.toggle.ariaPressed = this.following;

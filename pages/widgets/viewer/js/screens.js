@@ -28,7 +28,7 @@ function codeScreen(viewer, section) {
   return view;
 }
 
-function pruningScreen(viewer, { caption, steps, window, columns, policies }) {
+function pruningScreen(viewer, { caption, caveat, steps, window, columns, policies }) {
   const colour = (index) => SERIES_COLOURS[index % SERIES_COLOURS.length];
   const series = (values) => policies.map((policy, index) => ({ name: policy.name, colour: colour(index), values: values(policy) }));
   const step = (position) => viewer.link({ step: `${position}` }, `step ${position}`);
@@ -55,6 +55,7 @@ function pruningScreen(viewer, { caption, steps, window, columns, policies }) {
           chartView(viewer, { title: "Cost so far", steps, series: series(({ cost }) => runningSum(cost)), ...money }),
       ),
     policies.map(lost),
+    el("small", caveat),
   ];
 }
 

@@ -53,6 +53,7 @@ class Strip {
 
   select(row) {
     const share = 100 / this.viewer.run.steps.length;
+    this.cursor.classList.toggle("thin", share < 0.3);
     this.cursor.hidden = !row?.top;
     if (row?.top) Object.assign(this.cursor.style, { left: `${(row.top - 1) * share}%`, width: `${share}%` });
   }

@@ -1,6 +1,7 @@
 // Text and images of any size. Long text is clipped, and once opened is laid out only where it is on screen.
 
-const CLIPS = { prose: [16, 1800], python: [36, 4000], arguments: [24, 3000], plain: [100, 8000], json: [400, 30_000] };
+/** Lines and characters. What stands above a step's result is clipped early, so that the result is in view too. */
+const CLIPS = { thought: [12, 1400], python: [36, 4000], arguments: [24, 3000], json: [400, 30_000], other: [100, 8000] };
 const PIECE = 16_000;
 const JSON_TOKEN = /("(?:[^"\\\n]|\\.)*")(:)?|\b(?:true|false|null)\b|-?\d[\d.eE+-]*/g;
 
@@ -31,8 +32,8 @@ function spansOf({ text, syntax, spans }) {
 }
 
 /** Where to stop showing a text. One that is only a little too long is shown whole. */
-function clipPoint({ text, syntax, whole }) {
-  const [lines, characters] = CLIPS[syntax];
+function clipPoint({ text, syntax, part, whole }) {
+  const [lines, characters] = CLIPS[syntax === "prose" && part === "output" ? "thought" : syntax] ?? CLIPS.other;
   let end = -1;
   for (let line = 0; line < lines && end < characters; line++) {
     end = text.indexOf("\n", end + 1);
@@ -111,12 +112,13 @@ function gallery(run, images) {
     if (!part) return missing("The source kept no pixels.");
     const name = `Image ${index + 1} of ${images.length}, ${size}`;
     const picture = el("img", { alt: name, decoding: "async" });
-    const onclick = () => showDialog(figure.closest(".frame"), name, picture.cloneNode());
+    const load = () => run.part(part).then((address) => (picture.src = address), picture.onerror);
+    const onclick = async () => (await load()) && showDialog(figure.closest(".frame"), name, picture.cloneNode());
     const figure = el("button.picture", { title: `${name}. Click to enlarge.`, onclick }, picture);
     figure.style.aspectRatio = width && height ? `${width} / ${height}` : "4 / 3";
     if (width) figure.style.maxWidth = `${Math.max(width, 48)}px`;
     picture.onerror = () => figure.replaceWith(missing("It could not be read."));
-    loaders.set(figure, () => run.part(part).then((address) => (picture.src = address), picture.onerror));
+    loaders.set(figure, load);
     watcher.observe(figure);
     return figure;
   });

@@ -9,6 +9,7 @@ class Viewer {
   verdict;
   #findings = new Map();
   #listening;
+  #verdictOf;
   #verdictTimer;
   #toastTimer;
 
@@ -158,9 +159,9 @@ class Viewer {
   async #loadVerdict() {
     clearTimeout(this.#verdictTimer);
     this.#verdictTimer = null;
-    const asked = (this.verdictAsked = this.run);
+    const asked = (this.#verdictOf = this.run);
     const verdict = await asked.part("verdict").catch(failedVerdict);
-    if (asked !== this.verdictAsked) return;
+    if (asked !== this.#verdictOf) return;
     this.verdict = verdict;
     this.#findings = new Map();
     for (const finding of verdict.findings) {

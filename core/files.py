@@ -3,32 +3,35 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from steplens.errors import InputError
 
 
-def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
+def write_whole(path: str | os.PathLike[str], data: bytes | Iterable[bytes]) -> None:
     """A reader sees the old file or the new one. Missing folders are made, and a link or a file's mode is kept."""
+    pieces = [data] if isinstance(data, bytes) else data
     try:
         target = Path(path).expanduser()
         if target.exists() and not target.is_file():  # A pipe or a device can't be replaced.
-            target.write_bytes(data)
+            with target.open("wb") as file:
+                file.writelines(pieces)
         else:
-            _replace(target.resolve(), data)
+            _replace(target.resolve(), pieces)
     except OSError as error:
         raise InputError(f"{os.fspath(path)} can't be written: {error.strerror or error}.") from error
 
 
-def _replace(target: Path, data: bytes) -> None:
+def _replace(target: Path, pieces: Iterable[bytes]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with partial.open("xb") as file:
             with suppress(OSError):
                 shutil.copymode(target, partial)
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

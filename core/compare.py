@@ -52,11 +52,6 @@ def deed(action: Action) -> str:
     return "\n".join(call_text(_sorted(call)) for call in action.calls or action.attempted)
 
 
-def script(run: Run) -> str:
-    """All that a run ran, be it code or tool calls."""
-    return "\n\n".join(filter(None, map(deed, run.actions)))
-
-
 def _sorted(call: ToolCall) -> ToolCall:
     if not isinstance(call.arguments, dict):
         return call

@@ -7,12 +7,11 @@ from steplens.compare import align
 from steplens.cost import Pricing
 from steplens.findings.callbacks import ages_at_pruning, pruned_at
 from steplens.model import Run
-from steplens.promptdiff import content
-from steplens.prompts import Prompts, prompts_of
+from steplens.promptdiff import same_prompts
+from steplens.prompts import prompts_of
 from steplens.pruning.fates import removals
 from steplens.pruning.simulation import Simulation, simulation_of
 from steplens.pruning.spec import Rule
-from steplens.tokens import prompt_sums
 
 
 @dataclass(frozen=True)
@@ -21,10 +20,12 @@ class Prediction:
     real: Run
     steps: dict[int, int]
     """Positions in the simulated run, to those that correspond in the real one."""
-    calls: tuple[int, ...]
-    """The keys of `steps` where both are model calls."""
-    missed: tuple[int, ...]
-    """Those of `calls` whose prompts differ."""
+    calls: dict[int, bool]
+    """For the keys of `steps` where both are model calls: whether the prompt came out the same."""
+
+    @property
+    def missed(self) -> tuple[int, ...]:
+        return tuple(step for step, same in self.calls.items() if not same)
 
 
 def was_pruned(run: Run) -> bool:
@@ -35,18 +36,8 @@ def predict(left: Run, right: Run, spec: str, pricing: Pricing) -> Prediction:
     """Simulate on the left run and check against the right one, unless only the left one was pruned."""
     source, real = (right, left) if was_pruned(left) and not was_pruned(right) else (left, right)
     simulation = simulation_of(source, spec, pricing)
-    ours, theirs = _fingerprints(simulation.prompts), _fingerprints(prompts_of(real))
     steps = align(source, real).counterparts
-    calls = tuple(step for step in ours if steps.get(step) in theirs)
-    return Prediction(
-        simulation, real, steps, calls, tuple(step for step in calls if ours[step] != theirs[steps[step]])
-    )
-
-
-def _fingerprints(prompts: Prompts) -> dict[int, int]:
-    """Equal for prompts that hold the same messages. Policies keep their order."""
-    sums = prompt_sums(prompts, [hash(content(message)) for message in prompts.pool])
-    return {call.step: fingerprint for call, fingerprint in zip(prompts.calls, sums, strict=True)}
+    return Prediction(simulation, real, steps, same_prompts(simulation.prompts, prompts_of(real), steps))
 
 
 def likely_policy(run: Run) -> str | None:

@@ -12,6 +12,8 @@ from typing import Literal
 from steplens.edits import common_prefix
 from steplens.matching import equal_pairs, in_order, with_gaps
 from steplens.model import Message
+from steplens.prompts import Prompts
+from steplens.tokens import prompt_sums
 
 Status = Literal["same", "added", "shortened", "changed", "removed"]
 
@@ -57,6 +59,17 @@ def prompt_diff(before: Sequence[Message], after: Sequence[Message]) -> PromptDi
             old, new = olds[pair[0]], news[pair[1]]
             changes.append(Change(_status(old, new), old, new))
     return PromptDiff(tuple(changes), shared, bool(olds and news))
+
+
+def same_prompts(ours: Prompts, theirs: Prompts, steps: dict[int, int]) -> dict[int, bool]:
+    """For each of our calls that `steps` maps to one of theirs: whether the two hold the same messages."""
+    left, right = _fingerprints(ours), _fingerprints(theirs)
+    return {step: mark == right[steps[step]] for step, mark in left.items() if steps.get(step) in right}
+
+
+def _fingerprints(prompts: Prompts) -> dict[int, int]:
+    sums = prompt_sums(prompts, [hash(content(message)) for message in prompts.pool])
+    return {call.step: mark for call, mark in zip(prompts.calls, sums, strict=True)}
 
 
 def content(message: Message) -> Hashable:

@@ -88,6 +88,8 @@ class Spend:
     """For each source that occurs, its tokens in each call. A call's add up to its input; to 0 if it wasn't billed."""
     first_sent: list[list[int]]
     """For each call, the messages that no earlier call held."""
+    new: list[int]
+    """For each call, the tokens of those messages, and whatever the part that is not recorded grew by."""
     charges: tuple[Charge, ...]
     """Costliest first."""
 
@@ -128,7 +130,7 @@ def percent(part: float, whole: float, *, estimated: bool = True) -> str:
         return UNKNOWN
     if 0 < part / whole < 0.01 or 0.99 < part / whole < 1:
         return "under 1%" if part / whole < 0.01 else "over 99%"
-    return f"{ESTIMATED * estimated}{part / whole:.0%}"
+    return f"{ESTIMATED * estimated}{part / whole:,.0%}"
 
 
 def source_of(run: Run, message: Message) -> Source:
@@ -150,10 +152,12 @@ def spend_of(run: Run) -> Spend:
         for place, (message, size) in enumerate(zip(tokens.prompts.pool, tokens.sizes, strict=True))
         if sends[place]
     )
+    first_sent = list(_first_sent(run))
     by_source = zip(_SOURCES, zip(*_by_source(run), strict=True), strict=False)
     return Spend(
         {source: list(amounts) for source, amounts in by_source if any(amounts)},
-        list(_first_sent(run)),
+        first_sent,
+        list(_new_tokens(run, first_sent)),
         tuple(sorted(charges, key=lambda charge: -charge.tokens)),
     )
 
@@ -182,6 +186,15 @@ def _first_sent(run: Run) -> Iterator[list[int]]:
         seen.update(entered)
 
 
+def _new_tokens(run: Run, first_sent: list[list[int]]) -> Iterator[int]:
+    tokens = tokens_of(run)
+    unrecorded = 0
+    for call, places in zip(tokens.calls, first_sent, strict=True):
+        fresh = round(call.factor * sum(tokens.sizes[place] for place in places))
+        yield call.billed * (fresh + max(0, call.not_recorded - unrecorded))
+        unrecorded = max(unrecorded, call.not_recorded)
+
+
 def _accrue(run: Run, amounts: Sequence[float]) -> list[float]:
     """For each message, the sum of `amounts` over the calls that held it."""
     prompts = tokens_of(run).prompts
@@ -201,15 +214,11 @@ def _accrue(run: Run, amounts: Sequence[float]) -> list[float]:
 
 
 def reuse(run: Run, pricing: Pricing = AS_RUN) -> list[Reuse]:
-    """What is not recorded counts as new only as far as it grew. Another run may have cached a first call's text."""
-    tokens = tokens_of(run)
+    """New text that the provider had cached, from another run or its own answer, counts as cached."""
     parts = []
-    unrecorded = 0
-    for call, cost, places in zip(tokens.calls, run_cost(run, pricing).calls, spend_of(run).first_sent, strict=True):
-        fresh = round(call.factor * sum(tokens.sizes[place] for place in places))
-        new = min(fresh + max(0, call.not_recorded - unrecorded), call.input - cost.cached)
-        unrecorded = max(unrecorded, call.not_recorded)
-        parts.append(Reuse(new, call.input - cost.cached - new, cost.cached) if call.billed else Reuse(0, 0, 0))
+    for call, cost, new in zip(tokens_of(run).calls, run_cost(run, pricing).calls, spend_of(run).new, strict=True):
+        uncached = call.billed * call.input - cost.cached
+        parts.append(Reuse(min(new, uncached), max(0, uncached - new), cost.cached))
     return parts
 
 

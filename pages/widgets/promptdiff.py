@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from math import ceil
 
 import streamlit as st
 
 from steplens.model import Message, Run
-from steplens.pages.widgets import address, markup, palette
+from steplens.pages.widgets import markup, palette
 from steplens.pages.widgets.markup import Node, el
+from steplens.pages.widgets.paging import paged
 from steplens.pages.widgets.textdiff import side_by_side
 from steplens.promptdiff import Change, PromptDiff, Status, origin, prompt_diff
+from steplens.spend import percent
 from steplens.text import plural
 
 _PAGE = 30
@@ -25,14 +26,8 @@ def show_prompt_diff(
     diff = prompt_diff(before, after)
     numbered = groupby(enumerate(diff.changes), key=lambda item: None if item[1].status == "same" else item[0])
     groups = [[change for _, change in group] for _, group in numbered]
-    pages = ceil(len(groups) / _PAGE)
-    shown, pager = st.container(), st.container()
-    page = 1
-    if pages > 1:
-        binding = address.number(f"{key}-page", 1, low=1)
-        st.session_state[binding["key"]] = min(st.session_state[binding["key"]], pages)
-        page = pager.number_input(f"Page, of {pages:,}", 1, pages, width=160, **binding)
-    visible = groups[(page - 1) * _PAGE : page * _PAGE]
+    shown = st.container()
+    visible = paged(groups, _PAGE, f"{key}-page")
     differing = [group[0] for group in visible if group[0].status != "same"]
     opened = sorted(differing, key=lambda change: change.status == "added")[:_OPEN]
     lines = (
@@ -51,7 +46,9 @@ def _summary(diff: PromptDiff) -> Node:
         return el("div", "The two prompts are the same.", css="notice info")
     if not diff.breaks:
         return el("div", f"Messages: {told}. One prompt begins with the other, so a cache holds.", css="notice good")
-    where = f"after {plural(diff.shared, 'message')}" if diff.shared else "at once"
+    lengths = [len(change.after.text) for change in diff.changes if change.after]
+    held = percent(sum(lengths[: diff.shared]), sum(lengths), estimated=False)
+    where = f"after {plural(diff.shared, 'message')} ({held} of the text)" if diff.shared else "at once"
     cause = diff.changes[diff.shared]
     words = f"Messages: {told}. The cacheable prefix breaks {where}, where {origin(cause.message)} is {cause.status}."
     return el("div", words, css="notice warn")

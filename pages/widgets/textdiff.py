@@ -9,7 +9,7 @@ from steplens.text import plural
 
 _CLIP = 2_500
 _CONTEXT = 300
-_BLOCKS = 40
+_BLOCKS = 400
 _LINES = 1_500
 _PIECES = re.compile(r"\w+|\s+|.", re.DOTALL)
 
@@ -19,8 +19,7 @@ _Block = tuple[str, str]
 def side_by_side(old: str | None, new: str | None) -> Node:
     """None is a side that has no such text."""
     if old is None or new is None or old == new:
-        tags = ("span", "span") if old == new else ("del", "ins")
-        return el("div", *(_whole(tag, text) for tag, text in zip(tags, (old, new), strict=True)), css="columns")
+        return el("div", _whole(old), _whole(new), css="columns")
     left: list[Node] = []
     right: list[Node] = []
     blocks = _blocks(old, new)
@@ -32,8 +31,8 @@ def side_by_side(old: str | None, new: str | None) -> Node:
     return el("div", el("pre", *left, rest), el("pre", *right, rest), css="columns")
 
 
-def _whole(tag: str, text: str | None) -> Node:
-    return el("small", "Not there") if text is None else el("pre", *_clipped(tag, text))
+def _whole(text: str | None) -> Node:
+    return el("small", "Not there") if text is None else el("pre", *_clipped("span", text))
 
 
 def _blocks(old: str, new: str) -> list[_Block]:

@@ -1,0 +1,81 @@
+"""Tokens: where they went, the figures of every step, and what changed between two prompts."""
+
+import streamlit as st
+
+from steplens.cost import Pricing
+from steplens.describe import gist
+from steplens.findings.callbacks import pruned_at
+from steplens.model import Run
+from steplens.pages.widgets import address, call_table, frame, markup, spend, token_charts
+from steplens.pages.widgets.pricing import pricing_controls
+from steplens.pages.widgets.promptdiff import show_prompt_diff
+from steplens.prompts import prompts_of
+from steplens.text import one_line
+
+_VIEWS = {"sources": "By source", "reuse": "New, re-sent, cached", "diff": "Prompt diff"}
+_LISTED = 1_000
+"""Past this many calls, one types a step rather than picks it."""
+
+
+def render() -> None:
+    run = frame.open_run()
+    if not prompts_of(run).calls:
+        markup.notice("This run has no model calls, so there are no tokens to show.")
+        return
+    with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
+        view = st.segmented_control(
+            "View",
+            _VIEWS,
+            format_func=_VIEWS.get,
+            required=True,
+            label_visibility="collapsed",
+            **address.choice("view", list(_VIEWS), "sources"),
+        )
+        pricing = pricing_controls(run)
+    if view == "diff":
+        _diff(run)
+    else:
+        _overview(run, pricing, by_source=view == "sources")
+
+
+def _overview(run: Run, pricing: Pricing, *, by_source: bool) -> None:
+    spend.show_figures(run, pricing)
+    calls = call_table.calls_frame(run, pricing)
+    chart, ranking = st.columns([11, 9], gap="medium")
+    with chart:
+        (token_charts.show_sources if by_source else token_charts.show_reuse)(run, calls, pricing)
+    with ranking:
+        spend.show_costliest(run, pricing)
+    spend.show_sub_agents(run, pricing)
+    markup.heading("Step by step", "Click a step to open it.")
+    token_charts.show_steps(run, calls)
+    call_table.show(run, calls)
+
+
+def _diff(run: Run) -> None:
+    """By default, the first call that lost an observation, or else the last, against the one before it."""
+    prompts = prompts_of(run)
+    calls = {call.step: call for call in prompts.calls}
+    with st.container(horizontal=True):
+        earlier_place, later_place = st.container(), st.container()
+    with later_place:
+        later = _pick_call(run, "To", list(calls), min(pruned_at(run).values(), default=max(calls)))
+    alike = [step for step, call in calls.items() if step < later and call.view == calls[later].view]
+    with earlier_place:
+        earlier = _pick_call(run, "From", list(calls), max(alike, default=min(calls)))
+    if idle := [step for step in (earlier, later) if step not in calls]:
+        markup.notice(f"Step {idle[0]} is not a model call, so it has no prompt.", tone="warn")
+        return
+    titles = [f"Step {step}'s prompt" + ", rebuilt from the steps" * calls[step].rebuilt for step in (earlier, later)]
+    show_prompt_diff(run, prompts.at(earlier), prompts.at(later), titles=(titles[0], titles[1]), key="diff")
+
+
+def _pick_call(run: Run, label: str, steps: list[int], default: int) -> int:
+    binding = address.choice(label.lower(), steps, default)
+    if len(steps) <= _LISTED:
+        return int(st.selectbox(label, steps, format_func=lambda step: _call_name(run, step), **binding))
+    return int(st.number_input(f"{label} step", steps[0], steps[-1], **binding))
+
+
+def _call_name(run: Run, position: int) -> str:
+    return f"Step {position} · {one_line(gist(run.step(position)), 70)}"

@@ -1,0 +1,83 @@
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import FIXTURES
+from tests.support.agents import code, code_agent
+
+HOSTILE = "<img src='http://evil.invalid/a.png'> ![](http://evil.invalid/b.png)"
+
+
+@pytest.fixture(scope="module")
+def runs(server, tmp_path_factory):
+    """The second has two extra steps, one of which fails, and then reads another page."""
+    scripts = {
+        "first": ["print(read_page(1, 2))", "print(read_page(2, 2))", "final_answer('12 crates')"],
+        "second": [
+            "print(read_page(1, 2))",
+            "1 / 0",
+            f'"{HOSTILE}"',
+            "print(read_page(3, 2))",
+            "final_answer('13 crates')",
+        ],
+    }
+    ids = []
+    for name, sources in scripts.items():
+        agent = code_agent(map(code, sources))
+        agent.run("Count the stock.")
+        path = tmp_path_factory.mktemp("runs") / f"{name}.json"
+        path.write_text(json.dumps(agent.memory.get_full_steps(), default=str))
+        ids.append(server.add(path))
+    return ids
+
+
+def test_choosing_a_run_aligns_the_steps_and_names_the_divergence(page, server, runs):
+    page.goto(f"{server.url}/compare?run={runs[0]}")
+    page.get_by_role("combobox", name=re.compile("Compare this run")).click()
+    page.get_by_role("option", name=re.compile("second.json")).click()
+    expect(page).to_have_url(re.compile(f"with={runs[1]}"))
+    verdict = page.locator(".st-key-verdict")
+    expect(verdict.get_by_text("B's step 3 has no counterpart in A")).to_be_in_viewport()
+    expect(page.locator(".st-key-totals tr", has_text="Steps")).to_have_text("Steps46+2")
+    badges = ["Same", "Same", "Only in B", "Only in B", "Differs", "Differs"]
+    expect(page.locator(".st-key-steps .badge")).to_have_text(badges)
+    expect(page.locator(".st-key-steps details[open]")).to_contain_text("ZeroDivisionError")
+    expect(page.locator(".st-key-steps summary").nth(1)).to_contain_text(HOSTILE)
+    expect(page.locator(".st-key-curves .scatterlayer .trace")).to_have_count(4)
+
+    page.get_by_role("button", name="Swap").click()
+    expect(verdict.get_by_text("A's step 3 has no counterpart in B")).to_be_visible()
+    page.go_back()
+    verdict.get_by_role("link", name="B's step 3").click()
+    expect(page).to_have_url(re.compile(rf"/timeline\?run={runs[1]}&step=3$"))
+
+
+def test_diffs_of_answers_and_code(page, server, runs):
+    page.goto(f"{server.url}/compare?run={runs[0]}&with={runs[1]}&view=answers")
+    expect(page.locator(".st-key-answers del")).to_have_text(["12"])
+    expect(page.locator(".st-key-answers ins")).to_have_text(["13"])
+    page.get_by_role("radio", name="Code").click()
+    expect(page.locator(".st-key-code ins").first).to_contain_text("1 / 0")
+    expect(page.locator(".st-key-code del", has_text="read_page(1")).to_have_count(0)
+
+
+def test_a_pruned_run_beside_its_prediction(page, server):
+    whole, pruned = (server.add(FIXTURES / "pairs" / f"single_turn.{form}.json") for form in ("unpruned", "pruned"))
+    page.goto(f"{server.url}/compare?run={whole}&with={pruned}")
+    page.get_by_role("link", name="prompts first differ at step 5").click()
+    expect(page.get_by_text("step 2's observation is shortened")).to_be_visible()
+    page.get_by_role("combobox", name=re.compile("prediction")).click()
+    page.get_by_role("option", name=re.compile("large DataFrame dump")).click()
+    expect(page.get_by_text("7 of 7 prompts came out the same")).to_be_visible()
+    expect(page.get_by_text("The two prompts are the same")).to_be_visible()
+    expect(page.locator(".st-key-totals tr", has_text="Input tokens")).to_contain_text("32,82925,598−22%≈25,")
+
+
+def test_a_bad_policy_or_an_unknown_run_says_so(page, server, runs):
+    page.goto(f"{server.url}/compare?run={runs[0]}&with={runs[1]}&policy=maks")
+    expect(page.locator(".notice.bad")).to_contain_text("maks")
+    expect(page.get_by_text("First divergence")).to_be_visible()
+    page.goto(f"{server.url}/compare?run={runs[0]}&with=0123456789abcdef")
+    expect(page.locator(".notice.bad")).to_contain_text("0123456789abcdef")

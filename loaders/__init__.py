@@ -1,32 +1,96 @@
-"""Opens runs."""
+"""Opens runs, in any format and however they were saved.
 
-import json
-from collections.abc import Callable
+source -> files (sources, unpack) -> text (decode) -> values (document) -> runs (discover, formats)
+"""
+
+import io
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from steplens.errors import InputError
-from steplens.loaders import steps
+from steplens.loaders import sources
+from steplens.loaders.contents import read_members, warned
+from steplens.loaders.document import starts_value
+from steplens.loaders.unpack import Member, Unpacker, check_size
 from steplens.model import Run
+from steplens.text import one_line
 
-
-def load_all(source: Any, *, name: str | None = None, progress: Callable[[int], None] | None = None) -> list[Run]:
-    if isinstance(source, Run):
-        return [source]
-    if isinstance(source, str | Path):
-        name, source = name or Path(source).name, Path(source).read_bytes()
-    if hasattr(source, "read"):
-        source = source.read()
-    try:
-        value = json.loads(source) if isinstance(source, bytes) else json.loads(json.dumps(source, default=str))
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
-    wrapper = value if isinstance(value, dict) else {}
-    if not steps.claims(value := wrapper.get("steps", value)):
-        raise InputError(f"{name}: It holds no run.")
-    return [replace(run, source=name) for run in steps.read(value, wrapper)]
+__all__ = ["load", "load_all"]
 
 
 def load(source: Any) -> Run:
-    return load_all(source)[0]
+    """The one run in `source`, which is anything that `load_all` takes."""
+    runs = load_all(source)
+    if len(runs) > 1:
+        raise InputError(f"{_name_of(source) or 'The source'} holds {len(runs):,} runs: use load_all() and pick one.")
+    return runs[0]
+
+
+def load_all(source: Any, *, name: str | None = None, progress: Callable[[int], None] | None = None) -> list[Run]:
+    """Every run in `source`: at least one, or InputError with the cause.
+
+    A source is the path of a file or folder, bytes, an open file, a list of steps or messages, a smolagents agent,
+    `AgentMemory` or `RunResult`, or a tinygent memory. `name` is what to call it, and `progress` is told how many
+    bytes have been read.
+    """
+    if isinstance(source, Run):
+        return [source]
+    label = name or _name_of(source)
+    unpacker = Unpacker(progress)
+    try:
+        runs = _read(source, unpacker)
+    except InputError as error:
+        cause = " ".join([*unpacker.warnings, str(error)])
+        raise InputError(f"{one_line(label, 300)}: {cause}" if label else cause) from error.__cause__
+    file_name = label and (Path(os.path.abspath(label)).name or label)  # noqa: PTH100  Links keep their own name.
+    return [replace(run, source=run.source or file_name) for run in runs]
+
+
+def _name_of(source: Any) -> str | None:
+    if isinstance(source, str | os.PathLike):
+        return None if _is_text(source) else os.fsdecode(source)
+    name = getattr(source, "name", None) if hasattr(source, "read") else None
+    return "standard input" if name == "<stdin>" else name if isinstance(name, str) else None
+
+
+def _is_text(source: Any) -> bool:
+    return isinstance(source, str) and starts_value(source) and not os.path.exists(source)  # noqa: PTH110
+
+
+def _read(source: Any, unpacker: Unpacker) -> list[Run]:
+    members = _members(source, unpacker)
+    if members is None:
+        if (run := _live(source)) is not None:
+            return [run]
+        if not isinstance(source, list | tuple):
+            raise InputError(
+                f"A value of type {type(source).__name__} is not a run. Give a path, bytes, a list of steps, an agent, "
+                "an AgentMemory or a RunResult."
+            )
+        members = sources.of_data(source)
+    *runs, last = read_members(members)
+    return [*runs, warned(last, unpacker.warnings)]
+
+
+def _members(source: Any, unpacker: Unpacker) -> Iterator[Member] | None:
+    if _is_text(source):
+        source = sources.encoded(source)
+    if isinstance(source, str | os.PathLike):
+        return sources.of_path(Path(os.fsdecode(source)).expanduser(), unpacker)
+    if isinstance(source, bytes | bytearray | memoryview):
+        check_size(len(source))
+        return unpacker.members(io.BytesIO(source))
+    if callable(getattr(source, "read", None)):
+        return sources.of_stream(source, unpacker)
+    is_plain_list = isinstance(source, list | tuple) and all(isinstance(item, dict | list | str) for item in source)
+    return sources.of_data(source) if is_plain_list or isinstance(source, dict) else None
+
+
+def _live(source: Any) -> Run | None:
+    from steplens.loaders import tinygent
+    from steplens.loaders.live import snapshot
+
+    return tinygent.from_live(source) or snapshot.from_live(source)

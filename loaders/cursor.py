@@ -9,7 +9,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from steplens.errors import MAX_DEPTH, InputError
+from steplens.errors import MAX_DEPTH, MAX_STEPS, InputError
 from steplens.model import Json
 
 PROMPT_KEY = "model_input_messages"
@@ -28,14 +28,25 @@ class CutDict(dict[str, Json]):
     """An object that the text ended or broke in. Its last value may be cut too."""
 
 
-class BrokenError(Exception):
-    """The text stops making sense at the cursor. `partial` is what had been read of the value."""
+class CutText(str):
+    """A string that the text ended in. It may hold a run that was encoded twice."""
 
-    partial: CutList | CutDict | None = None
+
+class BrokenError(Exception):
+    """The text stops making sense at the cursor."""
+
+    partial: CutList | CutDict | CutText | None = None
+    """What had been read of the value."""
+    next_line: tuple[Json, ...] = ()
+    """The line after a broken one, if it was taken for a part of the broken value."""
 
 
 def too_deep() -> InputError:
     return InputError(f"It is past the limit of {MAX_DEPTH} levels of nesting.")
+
+
+def too_many_steps() -> InputError:
+    return InputError(f"The run is past the limit of {MAX_STEPS:,} steps.")
 
 
 class _Item:
@@ -48,7 +59,7 @@ class _Item:
 
 
 class Cursor:
-    """A place in the text. `text[pos:]` is what has been fetched and not yet read."""
+    """A place in the text. `text[pos:]` is what has been fetched and not yet read; one character before it is kept."""
 
     def __init__(self, chunks: Iterator[str]) -> None:
         self._chunks = chunks
@@ -67,17 +78,27 @@ class Cursor:
         return self.dropped + self.pos
 
     @property
+    def holding(self) -> bool:
+        """Whether an item of a prompt is being read."""
+        return self._held is not None
+
+    @property
     def line(self) -> int:
         self._line += self.text.count("\n", self._counted, self.pos)
         self._counted = self.pos
         return self._line
 
+    @property
+    def at_line_start(self) -> bool:
+        return self.offset == 0 or self.text[self.pos - 1] == "\n"
+
     def fetch(self) -> bool:
         """Get at least as much again as is unread, so that retrying a long value stays linear. False at the end."""
-        keep = self.pos if self._held is None else self._held - self.dropped
-        parts, wanted = [self.text[keep:]], max(len(self.text) - keep, 1)
-        if wanted > MAX_TEXT:
+        keep = max(self.pos - 1, 0) if self._held is None else self._held - self.dropped
+        unread = len(self.text) - keep
+        if unread > MAX_TEXT:
             raise InputError(f"Line {self.line:,} has a value past the limit of {MAX_TEXT // 1024**2} MB.")
+        parts, wanted = [self.text[keep:]], max(min(unread, MAX_TEXT - unread), 1)
         while wanted > 0 and not self.ended:
             chunk = next(self._chunks, None)
             if chunk is None:
@@ -98,6 +119,8 @@ class Cursor:
 
     def peek(self) -> str:
         """Skip white space, and give the next character: "" at the end."""
+        if (character := self.text[self.pos : self.pos + 1]) > " ":
+            return character
         while True:
             self.pos = _SPACE.match(self.text, self.pos).end()  # type: ignore[union-attr]
             if self.pos < len(self.text) or not self.fetch():
@@ -114,7 +137,7 @@ class Cursor:
 
     def read_prompt(self, grammar: "Grammar", depth: int) -> Json:
         """The list that opens at the cursor, with each repeated item shared."""
-        if self._held is not None:
+        if self.holding:
             return grammar.value(depth)
         self.pos += 1
         values: list[Json] = []
@@ -123,13 +146,12 @@ class Cursor:
             while True:
                 self._held = None
                 last = self._follow(last, values)
-                check_length(values)
                 start = self._held = self.offset
                 if self.take("]"):
                     return values
                 if values and not self.take(","):
                     raise BrokenError
-                last = self._remember(last, start, grammar.value(depth + 1))
+                last = self._remember(last, start, grammar.member(depth + 1, "]"))
                 values.append(last.value)
         except BrokenError as error:
             error.partial = CutList(values)
@@ -139,14 +161,17 @@ class Cursor:
 
     def _follow(self, last: _Item, values: list[Json]) -> _Item:
         """Read on for as long as the text goes as it did before."""
-        line, text, pos = self.line, self.text, self.pos
-        while (item := last.following) is not None and text.startswith(item.text, pos):
-            values.append(item.value)
-            pos += len(item.text)
-            line += item.lines
-            last = item
-        self._line, self.pos, self._counted = line, pos, pos
-        return last
+        while True:
+            line, text, pos = self.line, self.text, self.pos
+            while (item := last.following) is not None and text.startswith(item.text, pos):
+                values.append(item.value)
+                pos += len(item.text)
+                line += item.lines
+                last = item
+            self._line, self.pos, self._counted = line, pos, pos
+            check_length(values)
+            if item is None or len(text) - pos >= len(item.text) or not self.fetch():
+                return last
 
     def _remember(self, last: _Item, start: int, value: Json) -> _Item:
         text = self.text[start - self.dropped : self.pos]
@@ -157,6 +182,11 @@ class Cursor:
 
 
 def check_length(items: list[Json] | dict[str, Json]) -> None:
+    if len(items) == MAX_STEPS + 1 and isinstance(items, list):
+        from steplens.loaders.steps import claims
+
+        if claims(items):
+            raise too_many_steps()
     if len(items) > MAX_ITEMS:
         raise InputError(f"It has a list past the limit of {MAX_ITEMS:,} items.")
 
@@ -166,10 +196,28 @@ class Grammar(ABC):
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
+        self._listed = 0
+        """The last line that held one item of a list."""
 
     @abstractmethod
     def value(self, depth: int) -> Json:
         """The value at the cursor, which lies inside `depth` others. Raises BrokenError."""
+
+    def member(self, depth: int, closer: str) -> Json:
+        """A value inside another. A line of JSON Lines that stops where a value is due must not swallow the next."""
+        cursor = self.cursor
+        if cursor.peek() != "{" or not cursor.at_line_start:
+            return self.value(depth)
+        line = cursor.line
+        value = self.value(depth)
+        if cursor.line == line:
+            after = cursor.peek()
+            if after not in (",", closer) and (after or self._listed != line - 1):
+                error = BrokenError()
+                error.next_line = (value,)
+                raise error
+            self._listed = line
+        return value
 
     def is_prompt(self, key: str, depth: int) -> bool:
         return key == PROMPT_KEY and depth < MAX_DEPTH and self.cursor.peek() == "["

@@ -33,6 +33,8 @@ _MARKS = re.compile(r"[][(){}<>,]")
 _NEXT_FIELD = re.compile(rf",\s*+(?:{_NAME}=|'[^'\n]{{0,100}}': )")
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _LOOKAHEAD = 5000
+_LONGEST_KEY = 500
+"""Of keys that are no strings. Their quotes are escaped again at each level of nesting."""
 
 
 def parse(text: str) -> Json:
@@ -76,12 +78,9 @@ class Reprs(Grammar):
         if opening in _CLOSERS:
             return self._container(None, opening, depth)
         if opening in _STRINGS:
-            try:
-                return cursor.share(_unescape(self._literal(0)[1:-1]))
-            except UnicodeError:
-                raise BrokenError from None
+            return cursor.share(self._string(depth))
         if opening == "b" and text[pos + 1 : pos + 2] in _STRINGS:
-            return cursor.share(self._literal(1))
+            return cursor.share(self._bytes(depth))
         if match := _ATOM.match(text, pos):
             cursor.pos = match.end()
             return _atom(match)
@@ -92,6 +91,28 @@ class Reprs(Grammar):
             cursor.pos = match.end()
             return match[1] if match[2] is None else int(match[2])
         return self._opaque(field=field)
+
+    def _string(self, depth: int) -> str:
+        """`pprint` writes a long string as several in a row."""
+        parts = [self._literal(0)]
+        while depth and self.cursor.peek() in _STRINGS:
+            parts.append(self._literal(0))
+        try:
+            return "".join(_unescape(part[1:-1]) for part in parts)
+        except UnicodeError:
+            raise BrokenError from None
+
+    def _bytes(self, depth: int) -> str:
+        cursor, parts = self.cursor, [self._literal(1)]
+        while depth and cursor.peek() == "b":
+            cursor.need(2)
+            if cursor.text[cursor.pos + 1 : cursor.pos + 2] not in _STRINGS:
+                break
+            parts.append(self._literal(1))
+        try:
+            return parts[0] if len(parts) == 1 else str(b"".join(map(parse_bytes, parts)))
+        except InputError:
+            raise BrokenError from None
 
     def _literal(self, prefix: int) -> str:
         cursor = self.cursor
@@ -122,7 +143,7 @@ class Reprs(Grammar):
                 else:
                     item = self.value(depth + 1)
                     if opening == "{" and cursor.take(":"):
-                        key = item if isinstance(item, str) else str(item)
+                        key = item if isinstance(item, str) else str(item)[:_LONGEST_KEY]
                     else:
                         items.append(item)
                 if key is not None:
@@ -131,11 +152,7 @@ class Reprs(Grammar):
                 if not cursor.take(",") and cursor.peek() != _CLOSERS[opening]:
                     raise BrokenError
         except BrokenError as error:
-            inner = [] if error.partial is None else [error.partial]
-            if opening == "{" or name is not None:
-                error.partial = CutDict(fields | {key: part for part in inner if key is not None})
-            else:
-                error.partial = CutList(items + inner)
+            error.partial = _cut(fields if opening == "{" or name is not None else items, key, error.partial)
             raise
         if fields or (opening == "{" and not items):
             return fields | {ARGUMENTS: items} if items else fields
@@ -155,6 +172,12 @@ class Reprs(Grammar):
         if start == end and not field:
             raise BrokenError
         return cursor.text[start:end].rstrip()
+
+
+def _cut(whole: dict[str, Json] | list[Json], key: str | None, last: Json) -> CutDict | CutList:
+    if isinstance(whole, list):
+        return CutList(whole if last is None else [*whole, last])
+    return CutDict(whole if key is None or last is None else whole | {key: last})
 
 
 def _opaque_end(text: str, start: int, field: bool) -> int:

@@ -1,13 +1,14 @@
 """smolagents steps, from 1.9 on: full and succinct dumps, a RunResult's list, callback logs and their reprs."""
 
 from steplens.builder import RunBuilder
-from steplens.errors import MAX_STEPS, InputError
+from steplens.errors import MAX_STEPS
+from steplens.loaders.cursor import PROMPT_KEY, too_many_steps
 from steplens.loaders.steps import notes, turns
-from steplens.loaders.steps.fields import fields_of, first, read_step, text_of
+from steplens.loaders.steps.fields import fields_of, first, read_error, read_step, text_of
 from steplens.loaders.steps.prompts import Prompt, add_pictures, pool_prompts
-from steplens.loaders.steps.shapes import PROMPT_KEYS, is_certain, shape_of
+from steplens.loaders.steps.shapes import PROMPT_KEYS, has_steps, shape_of
 from steplens.loaders.usage import read_usage
-from steplens.model import Action, Agent, Json, Message, Run, Step, Usage
+from steplens.model import MAX_STEPS_ERROR, Action, Agent, Json, Message, Run, Step, Unknown, Usage
 from steplens.prompts import recover_observations
 
 FORMAT = "smolagents steps"
@@ -16,19 +17,25 @@ _USAGE_KEYS = ("token_usage", "token_counts", "usage", "total_token_usage", "tok
 
 
 def claims(value: Json) -> bool:
-    return isinstance(value, list) and any(map(is_certain, value[:200]))
+    return isinstance(value, list) and has_steps(value)
 
 
 def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
     if len(value) > MAX_STEPS:
-        raise InputError(f"The run is past the limit of {MAX_STEPS:,} steps.")
+        raise too_many_steps()
     steps: list[Step] = []
     dumped: list[list[Json] | None] = []
-    for raw in value:
+    for index, raw in enumerate(value):
         shape = shape_of(raw)
+        if shape == "action" and _is_echo(value, index):
+            dumped.append(None)
+            steps.append(
+                Unknown(name="Repeated step", text="A stream yields its last step twice at max_steps.", raw=raw)
+            )
+            continue
         key = _prompt_key(raw) if shape in ("action", "plan") else None
         dumped.append(None if key is None else raw[key])
-        steps.append(read_step(raw if key is None else {k: v for k, v in raw.items() if k != key}, shape))
+        steps.append(read_step(raw if key is None else _without_prompt(raw, key), shape))
     builder = RunBuilder()
     prompts = pool_prompts(steps, dumped, builder)
     builder = add_pictures(steps, prompts, builder)
@@ -42,6 +49,7 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
         format=FORMAT,
         system_prompt=system_prompt,
         agent=agent,
+        failure=None if any(getattr(step, "answer", None) for step in steps[-2:]) else _failure(wrapper),
         usage=None if any(step.usage for step in steps) else _whole_usage(wrapper),
         unrecorded=notes.unrecorded(steps, prompts, system_prompt),
         warnings=tuple(notes.warnings(steps, prompts, builder.messages)),
@@ -51,6 +59,15 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
 
 def _prompt_key(raw: dict[str, Json]) -> str | None:
     return next((key for key in PROMPT_KEYS if isinstance(raw.get(key), list) and raw[key]), None)
+
+
+def _without_prompt(raw: dict[str, Json], key: str) -> dict[str, Json]:
+    """An older key stays, empty, to say where the prompt goes back."""
+    return {name: item for name, item in raw.items() if name != key} if key == PROMPT_KEY else raw | {key: []}
+
+
+def _is_echo(raws: list[Json], index: int) -> bool:
+    return 0 < index < len(raws) - 1 and raws[index] == raws[index - 1] and shape_of(raws[index + 1]) == "answer"
 
 
 def _system_prompt(steps: list[Step], prompts: list[Prompt], messages: list[Message]) -> str | None:
@@ -64,6 +81,11 @@ def _text(wrapper: dict[str, Json], *keys: str) -> str | None:
     """A fact that the wrapper has, itself or in a group such as `config`."""
     groups = [wrapper, *(item for item in wrapper.values() if isinstance(item, dict))]
     return next((text for group in groups for key in keys if isinstance(text := group.get(key), str) and text), None)
+
+
+def _failure(wrapper: dict[str, Json]) -> str | None:
+    error = read_error(first(wrapper, "error", "agent_error", "exception"))
+    return error.message if error and error.type != MAX_STEPS_ERROR else None
 
 
 def _whole_usage(wrapper: dict[str, Json]) -> Usage | None:

@@ -9,13 +9,14 @@ from typing import Any
 from steplens.describe import as_text
 from steplens.errors import InputError
 from steplens.loaders import reprs
-from steplens.loaders.steps.shapes import Shape, tag_of
+from steplens.loaders.steps.shapes import TAG_KEYS, Shape, tag_of
 from steplens.loaders.usage import read_usage
 from steplens.model import MAX_STEPS_ERROR, Action, Error, Json, Plan, Step, Summary, Task, ToolCall, Unknown, Usage
 
 INTERPRETER = "python_interpreter"
 _LAST_OUTPUT = "Last output from code snippet:\n"
 _TRUNCATED = "_This content has been truncated"
+_DURATION_KEYS = ("duration", "duration_seconds", "duration_s")
 _USAGE_KEYS = ("token_usage", "usage", "tokens", "compression_token_usage")
 
 
@@ -44,13 +45,14 @@ def read_step(raw: Json, shape: Shape) -> Step:
         return Plan(text=raw["plan"], **common)
     if shape == "summary":
         return Summary(text=raw["summary"], **common)
-    text = next((item for key, item in raw.items() if isinstance(item, str) and "type" not in key), "")
+    text = next((item for key, item in raw.items() if isinstance(item, str) and key not in TAG_KEYS), "")
     return Unknown(name=tag_of(raw) or "Unknown step", text=text, **common)
 
 
 def _action(raw: dict[str, Json], reply: dict[str, Json], response: dict[str, Json], common: dict[str, Any]) -> Action:
-    calls = read_calls(raw.get("tool_calls"))
-    code = _string(raw.get("code_action"))
+    single = {"name": raw.get("tool_name"), "arguments": first(raw, "tool_arguments", "tool_args")}
+    calls = read_calls(raw.get("tool_calls") or single)
+    code = _string(first(raw, "code_action", "code"))
     if code is None and "code_action" not in raw:
         code = next((as_text(call.arguments) for call in calls if _runs_code(call)), None)
     if code is not None:  # Dumping parses code that happens to be JSON.
@@ -58,7 +60,7 @@ def _action(raw: dict[str, Json], reply: dict[str, Json], response: dict[str, Js
     number = first(raw, "step_number", "step")
     action = Action(
         number=number if type(number) is int and abs(number) < 2**53 else None,
-        output=text_of(first(raw, "model_output", "llm_output")),
+        output=text_of(first(raw, "model_output", "llm_output", "thought")),
         reasoning=_reasoning(reply, response),
         code=code,
         calls=calls,
@@ -146,7 +148,7 @@ def read_timing(raw: dict[str, Json]) -> tuple[float | None, float | None]:
     """Start and duration."""
     timing = fields_of(raw.get("timing")) or raw
     start, end = timing.get("start_time"), timing.get("end_time")
-    began, ended, duration = _moment(start), _moment(end), _number(timing.get("duration"))
+    began, ended, duration = _moment(start), _moment(end), _number(first(timing, *_DURATION_KEYS))
     # A date string names no time zone, so it can't be set against a Unix time.
     if duration is None and began is not None and ended is not None and isinstance(start, str) == isinstance(end, str):
         duration = _number(ended - began)

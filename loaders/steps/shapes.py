@@ -8,7 +8,7 @@ Shape = Literal["task", "plan", "action", "summary", "system", "answer", "unknow
 
 PROMPT_KEYS = ("model_input_messages", "agent_memory")
 
-_TAG_KEYS = ("_step_type", "step_type", "__class__", "_type", "__type__", "type", "class", "kind")
+TAG_KEYS = ("_step_type", "step_type", "__class__", "_type", "__type__", "type", "class", "kind")
 _ACTION_KEYS = frozenset(
     {
         *PROMPT_KEYS,
@@ -17,6 +17,8 @@ _ACTION_KEYS = frozenset(
     }
 )
 _NUMBERED_KEYS = _ACTION_KEYS | {"tool_calls", "token_usage", "timing"}
+_ABRIDGED_KEYS = frozenset({"observation", "tool_name", "code"})
+"""What people's own callbacks write beside the step's number."""
 _TAGS: dict[str, Shape] = {
     "task": "task",
     "planning": "plan",
@@ -29,7 +31,7 @@ _TAGS: dict[str, Shape] = {
 
 def tag_of(value: dict[str, Json]) -> str | None:
     """The class name that the saver added, if any."""
-    for key in _TAG_KEYS:
+    for key in TAG_KEYS:
         if isinstance(tag := value.get(key), str) and 0 < len(tag) < 200:
             return tag.removesuffix("'>").rpartition(".")[2]
     return None
@@ -54,9 +56,18 @@ def shape_of(value: Json) -> Shape:
 
 
 def _is_action(value: dict[str, Json]) -> bool:
-    if "step_number" in value or "step" in value:
-        return not _NUMBERED_KEYS.isdisjoint(value)
+    if "step_number" in value:
+        return not (_NUMBERED_KEYS.isdisjoint(value) and _ABRIDGED_KEYS.isdisjoint(value))
+    if type(value.get("step")) is int:
+        return "tool_calls" in value or bool(_ACTION_KEYS.intersection(value) - {"agent_memory"})
     return len(_ACTION_KEYS.intersection(value)) > 1
+
+
+def is_envelope(value: Json) -> bool:
+    """Whether this is a log's record around one step. It may repeat the step's number and class."""
+    if not isinstance(value, dict) or not _ACTION_KEYS.isdisjoint(value):
+        return False
+    return sum(isinstance(item, dict) and not key.isdigit() and is_certain(item) for key, item in value.items()) == 1
 
 
 def _is_flat(value: dict[str, Json]) -> bool:
@@ -65,7 +76,7 @@ def _is_flat(value: dict[str, Json]) -> bool:
 
 
 def _minor_shape(value: dict[str, Json], tagged: Shape | None) -> Shape:
-    keys = set(value).difference(_TAG_KEYS)
+    keys = set(value).difference(TAG_KEYS)
     if keys == {"system_prompt"} or (tagged == "system" and "system_prompt" in keys):
         return "system"
     if keys in ({"output"}, {"final_answer"}) or tagged == "answer":
@@ -81,3 +92,7 @@ def is_certain(value: Json) -> bool:
     if shape == "plan":
         return tag_of(value) == "PlanningStep" or any(key.startswith(("model_", "facts")) for key in value)
     return shape == "action"
+
+
+def has_steps(values: list[Json]) -> bool:
+    return any(map(is_certain, values[:200]))

@@ -1,0 +1,93 @@
+"""`steplens export`."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from steplens.dashboard.cli.common import read_run, run_options, warn
+from steplens.errors import InputError
+from steplens.model import Run
+
+
+@click.command()
+@click.argument("source", metavar="RUN")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["html", "steps"]),
+    help="A single-file replay, or get_full_steps() JSON. Default: steps if FILE ends in .json, else html.",
+)
+@click.option("-o", "--output", metavar="FILE", required=True, help="Where to write; - for standard output.")
+@click.option("--policy", "policies", metavar="SPEC", multiple=True, help="Add this pruning comparison to the replay.")
+@click.option("--step", type=int, metavar="N", help="The step that the replay opens at.")
+@click.option("--hide", "patterns", metavar="REGEX", multiple=True, help="Also hide text that matches.")
+@click.option("--no-redact", is_flag=True, help="Leave secrets in the replay.")
+@run_options
+def export(
+    source: str,
+    kind: str | None,
+    output: str,
+    policies: tuple[str, ...],
+    step: int | None,
+    patterns: tuple[str, ...],
+    no_redact: bool,
+    pick: int | None,
+    store: str | None,
+) -> None:
+    """Write a run as a replay to send, or as smolagents steps.
+
+    A replay has keys, e-mail addresses and home folders hidden. Steps are written whole.
+    """
+    as_steps = kind == "steps" or (kind is None and output.lower().endswith(".json"))
+    if as_steps and (policies or patterns or step is not None):
+        raise InputError("--policy, --step and --hide are for --format html: steps are written whole.")
+    if patterns and no_redact:
+        raise InputError("--hide and --no-redact contradict each other: give one.")
+    run = read_run(source, pick, store)
+    if as_steps:
+        _export_steps(run, output)
+        return
+    from steplens.dashboard.sharing import export_html, notes_of
+    from steplens.store import Store
+
+    notes = notes_of(Store(store, readonly=True), run) if run.id else ()
+    page = export_html(run, notes=notes, policies=policies, step=step, patterns=patterns, redact=not no_redact)
+    with _writing(output) as file:
+        file.write(page)
+
+
+def _export_steps(run: Run, output: str) -> None:
+    from steplens.loaders.steps.write import write_steps
+
+    if any(action.children for action in run.actions):
+        warn("smolagents steps have no place for sub-agents, so their steps and tokens are left out.")
+    if run.usage is not None:
+        warn("smolagents steps have no place for the tokens of a whole run, so they are left out.")
+    with _writing(output) as file:
+        write_steps(run, file)
+
+
+@contextmanager
+def _writing(output: str) -> Iterator[BinaryIO]:
+    """A file that is already there is replaced only once the new one is whole."""
+    if output == "-":
+        yield sys.stdout.buffer
+        return
+    path = Path(output)
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as device:
+                yield device
+            return
+        path = path.resolve()
+        with tempfile.TemporaryDirectory(prefix=".steplens-", dir=path.parent) as folder:
+            with Path(folder, path.name).open("wb") as file:
+                yield file
+            Path(file.name).replace(path)
+    except OSError as error:
+        raise InputError(f"{output} can't be written: {error.strerror}.") from None

@@ -1,0 +1,86 @@
+"""Steps as people's own callbacks log them: each inside a record, several agents in one file, under numbered keys."""
+
+import re
+
+from steplens.loaders.cursor import PROMPT_KEY
+from steplens.loaders.steps.shapes import has_steps, is_certain, is_envelope, shape_of, tag_of
+from steplens.model import Json
+
+_RUN_KEYS = ("run_id", "session_id", "task_id", "agent_name", "agent")
+_SAMPLE = 20
+_NUMBER = re.compile("[0-9]{1,30}")
+
+
+def split(records: list[Json]) -> list[tuple[list[Json], dict[str, Json]]]:
+    """Each run's steps and the fields around them. Empty if this is no log of steps."""
+    sample = records[:_SAMPLE]
+    key = next(filter(None, map(step_key, sample)), None)
+    if key is None and (not has_steps(records) or any(map(holds_steps, sample))):
+        return []
+    runs = []
+    for group, fields in _by_run(records):
+        if key is not None:
+            inside = [row for row in group if isinstance(row, dict) and isinstance(row.get(key), dict)]
+            fields["log"] = [{name: item for name, item in row.items() if name != key} for row in inside]
+            group = [row[key] if isinstance(row, dict) and isinstance(row.get(key), dict) else row for row in group]
+        runs.append((group, fields))
+    return runs
+
+
+def step_key(record: Json) -> str | None:
+    """Where a log's record has its step. A record of a whole run may have its last step there, and is none."""
+    if not is_envelope(record) or holds_steps(record):
+        return None
+    return next(key for key, item in record.items() if is_certain(item) and not key.isdigit())
+
+
+def _by_run(records: list[Json]) -> list[tuple[list[Json], dict[str, Json]]]:
+    keys = [
+        key for key in _RUN_KEYS if all(isinstance(row, dict) and type(row.get(key)) in (str, int) for row in records)
+    ]
+    groups: dict[tuple[Json, ...], list[Json]] = {}
+    for record in records:
+        groups.setdefault(tuple(record[key] for key in keys), []).append(record)
+    return [(group, dict(zip(keys, values, strict=True))) for values, group in groups.items()]
+
+
+def holds_steps(value: Json) -> bool:
+    """Whether this is a wrapper, even if its own fields look like a step's."""
+    if not isinstance(value, dict) or "step_number" in value:
+        return False
+    return any(isinstance(item, list) and key != PROMPT_KEY and has_steps(item[:3]) for key, item in value.items())
+
+
+def is_heading(value: Json) -> bool:
+    """Whether a line before or after the steps tells of the run as a whole."""
+    if not isinstance(value, dict) or (tag_of(value) or "").endswith("Step"):
+        return False
+    return shape_of(value) == "unknown" and not any(map(is_certain, value.values())) and not holds_steps(value)
+
+
+def is_copy(steps: list[Json], full: list[Json]) -> bool:
+    """Whether `steps` is the succinct form of `full`, or just its last step."""
+
+    def succinct(step: Json) -> Json:
+        return {key: item for key, item in step.items() if key != PROMPT_KEY} if isinstance(step, dict) else step
+
+    return steps != full and (steps == full[-1:] or steps == list(map(succinct, full)))
+
+
+def in_order(named: dict[str, Json]) -> list[Json]:
+    """Steps that are filed by name: by the number in the name, so that 10 follows 9. A task without one is first."""
+    numbers = {name: [int(part) for part in _NUMBER.findall(name)] for name in named}
+    if not any(numbers.values()):
+        return list(named.values())
+    order = {"system": 0, "task": 1, "plan": 2, "answer": 4}
+
+    def place(name: str) -> tuple[bool, list[int], int]:
+        rank = order.get(shape_of(named[name]), 3)
+        return not numbers[name] and rank > 2, numbers[name], rank
+
+    return [named[name] for name in sorted(named, key=place)]
+
+
+def natural(name: str) -> str:
+    """A sort key by which run10 follows run9."""
+    return _NUMBER.sub(lambda number: number[0].zfill(30), name)

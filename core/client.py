@@ -1,13 +1,13 @@
 """Sending to a steplens server."""
 
 import json
-import os
 from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from steplens.errors import InputError
+from steplens.hosts import environment_token, is_loopback
 from steplens.model import Json
 from steplens.text import one_line
 
@@ -30,13 +30,13 @@ class Client:
     def __init__(self, root: str, patience: float) -> None:
         self.root = root
         self._patience = patience
-        loopback = urlsplit(root).hostname in ("localhost", "127.0.0.1", "::1")
+        loopback = is_loopback(urlsplit(root).hostname or "")
         self._opener = build_opener(ProxyHandler({} if loopback else None), _NoRedirects)
 
     def post(self, address: str, body: bytes, key: str) -> Json:
         """What the answer has under `key`. The token is STEPLENS_TOKEN."""
         request = Request(f"{self.root}/{address}", body, {"Content-Type": "application/octet-stream"})
-        if token := os.environ.get("STEPLENS_TOKEN", "").strip():
+        if token := environment_token():
             request.add_header("Authorization", f"Bearer {token}")
         try:
             with self._opener.open(request, timeout=self._patience) as response:

@@ -66,6 +66,6 @@ def _frame_run(screen: str, bar: "st.delta_generator.DeltaGenerator") -> None:
 
     run = frame.open_run()
     with bar:
-        share_button(run)
+        share_button(run, screen)
     if screen != "timeline":
         header(run)

@@ -11,13 +11,15 @@ import time
 from html import escape
 from urllib.parse import parse_qs, urlencode
 
-from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from steplens.dashboard.access import Access
+from steplens.dashboard.bodies import read_body
 from steplens.dashboard.guard import refusal, relative_address, to_root
 from steplens.dashboard.plain_page import plain_page
+from steplens.errors import InputError
 
 SESSION_SECONDS = 30 * 24 * 3600
 
@@ -45,9 +47,9 @@ class Auth:
         access = self._access
         if request.scope.get("method") in ("GET", "HEAD") and _OPEN.fullmatch(request.scope["path"]):
             return True
-        if access.trusted_header and request.headers.get(access.trusted_header) and request.client:  # noqa: SIM102
-            if access.is_proxy(request.client.host):
-                return True
+        names_user = access.trusted_header and request.headers.get(access.trusted_header)
+        if names_user and request.client and access.is_proxy(request.client.host):
+            return True
         return access.is_bearer(request.headers.get("authorization", "")) or self._has_session(request)
 
     def _has_session(self, request: HTTPConnection) -> bool:
@@ -90,15 +92,10 @@ class Auth:
 
 
 async def _typed_token(request: Request) -> str:
-    body = b""
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _FORM_BYTES:
-                return ""
-    except ClientDisconnect:
+        return parse_qs((await read_body(request, _FORM_BYTES)).decode("latin-1")).get("token", [""])[0]
+    except InputError:
         return ""
-    return parse_qs(body.decode("latin-1")).get("token", [""])[0]
 
 
 def _form(root: str, wanted: str, alert: str = "") -> Response:

@@ -14,7 +14,8 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from steplens.dashboard.access import Access, as_ip, is_loopback
+from steplens.dashboard.access import Access
+from steplens.hosts import as_ip, is_loopback
 
 _NOTEBOOKS = "localhost:* 127.0.0.1:* https://localhost:* https://127.0.0.1:* vscode-webview: vscode-file:"
 _POLICY = (

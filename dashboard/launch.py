@@ -16,6 +16,7 @@ from steplens.errors import InputError
 from steplens.links import address
 
 if TYPE_CHECKING:
+    from steplens.model import Run
     from steplens.store import Store
 
 _START_SECONDS = 120
@@ -40,11 +41,11 @@ def show(source: Any, *, store: str | os.PathLike[str] | None = None, browser: b
 
     runs = load_all(source)
     with Store(store) as opened:
-        ids = opened.add_all(runs)
+        ids = keep(opened, runs)
         is_team_store = "://" in opened.where and opened.public_url
         if not is_team_store and not opened.is_served():
             _start_server(opened)
-        link = _Link(link_to(opened, ids))
+        link = _Link(link_to(opened, ids, file_of(runs)))
     if _in_jupyter():
         sys.modules["IPython.display"].display(link)
         return str(link)  # As a cell's last value, it must not show a second time.
@@ -54,9 +55,21 @@ def show(source: Any, *, store: str | os.PathLike[str] | None = None, browser: b
     return link
 
 
-def link_to(store: "Store", run_ids: Sequence[str]) -> str:
-    """To the run, or to the list of runs if there isn't exactly one."""
-    return store.link(address("timeline", run=run_ids[0]) if len(set(run_ids)) == 1 else "")
+def keep(store: "Store", runs: Sequence["Run"]) -> list[str]:
+    """The runs' ids in the store. One that is being recorded there, or was read from there, is not added again."""
+    there = [run.id for run in runs if run.id and run.id in store]
+    return there + store.add_all(run for run in runs if run.id not in there)
+
+
+def link_to(store: "Store", run_ids: Sequence[str], file: str | None = None) -> str:
+    """To the run if there is exactly one, and otherwise to the list: of one file's runs, or of all."""
+    return store.link(address("timeline", run=run_ids[0]) if len(set(run_ids)) == 1 else address("", file=file))
+
+
+def file_of(runs: Sequence["Run"]) -> str | None:
+    """The name of the file that all of the runs came from, if there is one."""
+    names = {run.source for run in runs}
+    return names.pop() if len(names) == 1 else None
 
 
 def open_browser(link: str) -> None:

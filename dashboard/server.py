@@ -8,7 +8,6 @@ import os
 import socket
 import threading
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import streamlit
@@ -19,10 +18,11 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 from streamlit import config
 
-from steplens.dashboard import app, uploads
+from steplens.dashboard import app, ingest, share_api, uploads, viewer_api
 from steplens.dashboard.access import Access
 from steplens.dashboard.assets import Assets
 from steplens.dashboard.auth import Auth
+from steplens.dashboard.first_paint import FirstPaint
 from steplens.dashboard.guard import Guard
 from steplens.pages.context import Context, configure
 from steplens.store import Store
@@ -66,16 +66,12 @@ def _application(store: Store, access: Access) -> ASGIApp:
     identity = {"store": store.identity}
     routes = [
         Route("/api/store", lambda _: JSONResponse(identity)),
-        *uploads.routes(store),
+        *(route for module in (uploads, ingest, viewer_api, share_api) for route in module.routes(store)),
     ]
     middleware = [
         Middleware(Assets, Path(streamlit.__file__).with_name("static")),
+        Middleware(FirstPaint, store),
     ]
-    for name in ("viewer_api", "ingest"):
-        if find_spec(f"steplens.dashboard.{name}"):
-            routes += import_module(f"steplens.dashboard.{name}").routes(store)
-    if find_spec("steplens.dashboard.first_paint"):
-        middleware.append(Middleware(import_module("steplens.dashboard.first_paint").FirstPaint, store=store))
     return Guard(Auth(streamlit.App(_render, routes=routes, middleware=middleware), access), access)
 
 

@@ -134,7 +134,7 @@ class Known:
             yield Find(match.start(), at, self._kinds[value], value)
 
     def _longest(self, text: str, start: int) -> tuple[int, str]:
-        """The secret that agrees longest with the text: in sorted order it is next to it. Looks no further than needed."""
+        """The secret that agrees longest with the text, which in sorted order is next to it."""
         size = 4 * _HEAD
         while True:
             window = text[start : start + size]

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from steplens.dashboard.access import LOOPBACK, Access, environment_token, root_url
+from steplens.dashboard.access import LOOPBACK, Access
 from steplens.dashboard.cli.common import read_runs, store_option, warn
-from steplens.dashboard.launch import link_to, open_browser
+from steplens.dashboard.launch import file_of, keep, link_to, open_browser
 from steplens.errors import InputError
+from steplens.hosts import environment_token, root_url
 from steplens.text import clean
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def serve(
     """
     root = root_url(public_url, "--public-url") if public_url else None
     access = Access(host, root, environment_token(), trusted_header, trusted_proxy)
-    opened, ids = _open(files, store)
+    opened, ids, file = _open(files, store)
     if watch:
         from steplens.dashboard.watch import watch as follow
 
@@ -66,7 +67,7 @@ def serve(
     from steplens.dashboard import ports
 
     listener = None if ports.is_running(opened, access, port) else ports.listen(opened, access, port)
-    link = link_to(opened, ids)
+    link = link_to(opened, ids, None if watch else file)
     click.echo(link)
     if not no_browser:
         open_browser(link)
@@ -84,11 +85,11 @@ def serve(
             server.run(opened, access, listener)
 
 
-def _open(files: tuple[str, ...], where: str | None) -> tuple["Store", list[str]]:
-    """The store with the files added, and their runs' ids. It is an error only if no file can be read."""
+def _open(files: tuple[str, ...], where: str | None) -> tuple["Store", list[str], str | None]:
+    """The store with the files added, their runs' ids, and the name of a lone file. One readable file is enough."""
     from steplens.store import Store
 
-    store = None
+    store = name = None
     ids: list[str] = []
     faults = []
     for file in files:
@@ -97,13 +98,14 @@ def _open(files: tuple[str, ...], where: str | None) -> tuple["Store", list[str]
         except InputError as error:
             faults.append(str(error))
             continue
+        name = None if ids else file_of(runs)
         store = store or Store(where)
-        ids += [runs[0].id] if runs and runs[0].id else store.add_all(runs)
+        ids += keep(store, runs)
     if faults and store is None:
         raise InputError("\nError: ".join(faults))
     for fault in faults:
         click.echo(f"Error: {clean(fault)}", err=True)
-    return store or Store(where), ids
+    return store or Store(where), ids, name
 
 
 def _warn_if_weak(access: Access) -> None:

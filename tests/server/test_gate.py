@@ -8,9 +8,10 @@ from starlette.testclient import TestClient
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from steplens import InputError
-from steplens.dashboard.access import Access, root_url
+from steplens.dashboard.access import Access
 from steplens.dashboard.auth import SESSION_SECONDS, Auth
 from steplens.dashboard.guard import Guard
+from steplens.hosts import root_url
 
 TOKEN = "a-made-up-token-for-tests"
 PUBLIC = "https://team.example/tools/lens"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, lru_cache
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 _PROVIDERS = {"bedrock": "aws", "bedrock_converse": "aws", "vertex_ai": "google", "together_ai": "together"}
 _PROXIES = ("litellm/", "litellm_proxy/", "models/")
+_HOSTED_ONLY = re.compile(r"gpt-\d|o\d\b|claude-|gemini-")
 _LAST_TIME = 4e9
 
 
@@ -67,7 +69,10 @@ def parse_prices(text: str) -> Prices:
 
 @lru_cache(maxsize=256)
 def _find(model: str) -> ModelInfo | None:
-    """A prefix must name a provider: `ollama/deepseek-r1` does not cost what DeepSeek charges."""
+    """A prefix must name a provider, since `ollama/deepseek-r1` does not cost what DeepSeek charges.
+
+    Any prefix will do for a model that nobody can run for themselves.
+    """
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
     snapshot, name = get_snapshot(), model.strip().lower()[:200]
@@ -79,6 +84,8 @@ def _find(model: str) -> ModelInfo | None:
         attempts = [(rest, provider.id)]
         if provider.id == "openai" and "/" not in rest:  # also the prefix for any server with OpenAI's interface
             attempts.append((rest, None))
+    elif slash and _HOSTED_ONLY.match(last := name.rpartition("/")[2]):
+        attempts = [(last, None)]
     for reference, provider_id in attempts:
         try:
             return snapshot.find_provider_model(reference, None, provider_id, None)[1]

@@ -56,9 +56,8 @@ def _one(run: Run) -> None:
     with controls:
         edit_policies(lineup)
     with results:
-        summary = st.container()
         views = [view for view in _VIEWS if view != "removed" or removals(run)]
-        with st.container(horizontal=True, horizontal_alignment="distribute"):
+        with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
             view = st.segmented_control(
                 "View",
                 views,
@@ -69,9 +68,10 @@ def _one(run: Run) -> None:
             )
             pricing = pricing_controls(run)
         simulations = [simulator(run)(str(spec), pricing) for spec in ("recorded", *lineup.specs)]
-        with summary:
-            markup.show(_verdict(simulations, lineup), _table(simulations, lineup), key="results")
         with st.container(key=f"view-{view}"):
+            if view not in ("tune", "removed"):
+                table = _table(simulations, lineup) if view == "overview" else None
+                markup.show(_verdict(simulations, lineup, view), table, key="results")
             _show_view(view, simulations, lineup, pricing)
     with controls:
         markup.show(*(el("small", note) for note in _notes(simulations[0], lineup, pricing)), key="notes")
@@ -100,9 +100,10 @@ def _show_view(view: str, simulations: list[Simulation], lineup: Lineup, pricing
 
 def _say_if_pruned(run: Run) -> None:
     if removed := removals(run):
-        steps = plural(len({fate.step for fate in removed}), "step")
+        cut = {fate.step for fate in removed}
+        what = "steps were deleted" if 0 in cut else f"{plural(len(cut), 'step')} shortened or removed"
         markup.notice(
-            f"This run was already pruned: {steps} shortened or removed, from step {removed[0].since} on. "
+            f"This run was already pruned: {what}, from step {removed[0].since} on. "
             "Policies start from the original text. ",
             markup.link(here(view="removed"), "See what was removed"),
             " · ",
@@ -112,18 +113,18 @@ def _say_if_pruned(run: Run) -> None:
         markup.notice(sign, tone="warn")
 
 
-def _verdict(simulations: list[Simulation], lineup: Lineup) -> Node:
+def _verdict(simulations: list[Simulation], lineup: Lineup, view: str) -> Node:
     recorded, score = simulations[0], simulations[lineup.focus + 1].score
     words = verdict.verdict(score, recorded.score, cached=recorded.cost.cache.mode != "none")
     dearer, saves = verdict.costs_more(score, recorded.score), score.input_tokens < recorded.score.input_tokens
     tone = "warn" if dearer or score.lost_references else "good" if saves and score.references else "info"
     offers = []
-    if score.lost_references:
+    if score.lost_references and view != "lost":
         offers.append(markup.link(here(view="lost"), "See what is lost"))
     if dearer or score.lost_references:
         offers.append(markup.link(here(view="tune"), "Find a better policy"))
     if score.cost_usd is None:
-        offers.append(el("span", "Set a price below to see the cost.", css="muted"))
+        offers.append(el("span", "Set a price to see the cost.", css="muted"))
     return el("div", el("h2", f"{LETTERS[lineup.focus]}: {words}"), *offers, css=f"notice row {tone}")
 
 

@@ -10,7 +10,8 @@ from steplens.model import Action, Json
 _LONGEST = 300
 _LITERAL = re.compile(r"""(?<!\w)[rbfRBF]{0,2}(?:"([^"\n]{0,300})"|'([^'\n]{0,300})')""")
 _TOKEN = re.compile(
-    r"""(?P<url>\b[a-z]{2,10}://[^\s"'<>`\\)\]}]+)|(?P<word>(?:~|\.{1,2})?/?\w+(?:(?:/\.?|\.|-)\w+)*)""", re.ASCII
+    r"""(?P<url>\b[a-z]{2,10}://[^\s"'<>`\\)\]}]+)|(?P<word>(?:(?:~|\.{1,2})?/\.?)?\w+(?:(?:/\.?|\.|-)\w+)*)""",
+    re.ASCII,
 )
 _NUMBER = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
 _DISTINCTIVE = re.compile(r"[\d_./]|[a-z][A-Z]")

@@ -18,6 +18,7 @@ class Fate(NamedTuple):
     """From the call at step `since` on, until its next fate, a step is in this state."""
 
     step: int
+    """0 stands for all the steps that prompts show but the source omits, such as those a callback deleted."""
     since: int
     state: State
     characters: int
@@ -42,14 +43,14 @@ def fates(prompts: Prompts) -> list[Fate]:
             messages[pool[index].step] += 1
             original[pool[index].step] += len(pool[index].text)
         for sign, indices in ((1, entered), (-1, left)):
-            for index in indices:
+            for index in (index for index in indices if pool[index].part not in ("system", "template")):
                 step = pool[index].step
                 shown[step] += sign
                 whole[step] += sign * (index in originals)
                 characters[step] += sign * len(pool[index].text)
-        for step in sorted({pool[index].step for index in (*new, *left, *entered)} - {0}):
+        for step in sorted({pool[index].step for index in (*new, *left, *entered)}):
             state: State = "whole" if whole[step] >= messages[step] else "shortened" if shown[step] else "gone"
-            if latest.get(step) != (state, characters[step]):
+            if messages[step] and latest.get(step) != (state, characters[step]):
                 latest[step] = state, characters[step]
                 found.append(Fate(step, call.step, state, characters[step], original[step]))
     return found

@@ -44,7 +44,7 @@ def _places(run: Run) -> dict[model.Message, int]:
 def replay(run: Run, policy: Policy) -> Prompts:
     recorded, pool = prompts_of(run), Pool(run)
     memory = Memory(run.system_prompt or "")
-    lanes = {view: _Lane(view, pool, _parts_sent(run)[view]) for view in {call.view for call in recorded.calls}}
+    lanes = {view: _Lane(view, pool, parts_sent(run)[view]) for view in {call.view for call in recorded.calls}}
 
     def index_of(message: Message) -> int:
         original = recorded.memory[int(message.key)] if message.key == int(message.key) else None
@@ -70,7 +70,7 @@ def replay(run: Run, policy: Policy) -> Prompts:
 
 
 @derived
-def _parts_sent(run: Run) -> dict[View, set[Part]]:
+def parts_sent(run: Run) -> dict[View, set[Part]]:
     """By view. The oldest releases show a later plan more of memory than today's do."""
     prompts = prompts_of(run)
     parts: dict[View, set[Part]] = {"full": set(), "summary": set(), "none": set()}

@@ -15,7 +15,7 @@ from steplens.model import Action, Image, Message, Part, Plan, Role, Run, Step, 
 from steplens.prompts import Call, Prompts, View, in_view, prompts_of
 from steplens.prompts.align import align
 from steplens.pruning.live import read_message
-from steplens.pruning.replay import Pool
+from steplens.pruning.replay import Pool, parts_sent
 
 
 def replay_callback(run: Run, callback: Callable[..., Any]) -> Prompts:
@@ -80,7 +80,8 @@ class _StandIn:
     def prompt(self, call: Call) -> tuple[tuple[int, ...], list[int]]:
         if call.view == "none":
             return call.before, []
-        short, before = call.view == "summary", call.before
+        before, also = call.before, parts_sent(self.run)[call.view]
+        short = call.view == "summary" and "output" not in also
         self._sent = self._agent.write_memory_to_messages(summary_mode=short)
         seen = self._read(self._sent, None)
         if not short and seen and (system := seen.pop(0)).text != (self.run.system_prompt or ""):
@@ -89,11 +90,11 @@ class _StandIn:
         expected = [m for step in self._agent.memory.steps for m in self._read(step.to_messages(short), step)]
         history = []
         for message, match in zip(seen, align(seen, expected, call.view), strict=True):
-            if match is not None:
+            if match is not None and (message.role != "user" or message.text[:20] == expected[match].text[:20]):
                 message = replace(message, part=expected[match].part, step=expected[match].step)
             own = self._untouched.get(message)
             history += [self.pool.intern(message)] if own is None else own
-        return before, [index for index in history if in_view(self.pool.messages[index], call.view)]
+        return before, [index for index in history if not short or in_view(self.pool.messages[index], call.view)]
 
     def _read(self, chats: list[Any], step: Any) -> list[Message]:
         position = self._made.get(id(step), (0,))[0]

@@ -67,7 +67,7 @@ _Joined = list[tuple[str, Rule]]
 
 def edit_policies(lineup: Lineup) -> None:
     letters = LETTERS[: len(lineup.specs)]
-    with st.container(horizontal=True, horizontal_alignment="distribute"):
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
         st.segmented_control(
             "Selected policy",
             list(letters),

@@ -14,7 +14,8 @@ from steplens.text import count, plural
 
 _NAMES = ("Recorded", *LETTERS)
 _DASHES = ("solid", "solid", "dash", "dot", "dashdot")
-_STATES: dict[State, str] = {"whole": palette.BLUE, "shortened": palette.AMBER, "gone": "rgba(128,134,144,0.25)"}
+_STATES: dict[State, str] = {"whole": palette.SKY, "shortened": palette.AMBER, "gone": palette.GREY}
+_OPACITIES: dict[State, float] = {"whole": 0.55, "shortened": 0.9, "gone": 0.18}
 _MOST_ROWS = 400
 
 
@@ -38,7 +39,7 @@ def show_sizes(simulations: Sequence[Simulation], window: int | None) -> None:
     """The recorded run comes first."""
     series = [[call.input for call in simulation.tokens.calls] for simulation in simulations]
     chart = _lines(simulations, series, "%{y:,} tokens")
-    remark = "context window unknown" if window is None else f"context window {count(window)}"
+    remark = "context window unknown" if window is None else f"listed context window {count(window)}"
     if window is not None and window <= 3 * max(map(max, series)):
         chart.add_hline(window, line={"color": palette.RED, "dash": "dot", "width": 1}, name="Window", showlegend=True)
     elif window is not None:
@@ -64,7 +65,8 @@ def show_map(simulation: Simulation, title: str) -> None:
     """A row for each step, running from the first call that could see it to the last call."""
     by_step: dict[int, list[Fate]] = {}
     for fate in fates(simulation.prompts):
-        by_step.setdefault(fate.step, []).append(fate)
+        if fate.step:
+            by_step.setdefault(fate.step, []).append(fate)
     stride = ceil(len(by_step) / _MOST_ROWS) or 1
     last = simulation.prompts.calls[-1].step
     spans = [
@@ -82,7 +84,7 @@ def show_map(simulation: Simulation, title: str) -> None:
             base=[fate.since - 0.5 for fate, _ in own],
             x=[until - fate.since for fate, until in own],
             width=stride * (0.8 if len(by_step) <= 60 else 1),
-            marker={"color": colour, "line_width": 0},
+            marker={"color": colour, "opacity": _OPACITIES[state], "line_width": 0},
             customdata=[[fate.step, fate.since, until - 1, fate.characters, fate.original] for fate, until in own],
             hovertemplate=f"Step %{{customdata[0]}} is {state} at steps %{{customdata[1]}} to %{{customdata[2]}}<br>"
             "%{customdata[3]:,} of %{customdata[4]:,} characters<extra></extra>",

@@ -79,8 +79,8 @@ def show_removed(recorded: Simulation) -> None:
     run, table = recorded.run, st.container()
     rows = (
         [
-            markup.step_link(run.id, fate.step),
-            one_line(gist(run.step(fate.step)), 60),
+            markup.step_link(run.id, fate.step) if fate.step else "Deleted steps",
+            one_line(gist(run.step(fate.step)), 60) if fate.step else "Only earlier prompts still hold them.",
             fate.state.capitalize(),
             f"{fate.original:,} → {fate.characters:,}",
             markup.link(here(view="prompt", step=fate.since, policy="none", selected=None), f"Step {fate.since}"),
@@ -102,9 +102,8 @@ def show_export(spec: Spec) -> None:
         _code("from pruning_callback import make_callback\n\nagent = CodeAgent(..., step_callbacks=[make_callback()])")
     with installed:
         markup.heading("With steplens installed")
-        _code(
-            f"import steplens\n\nprune = steplens.callback({str(spec)!r})\nagent = CodeAgent(..., step_callbacks=[prune])"
-        )
+        made = f"prune = steplens.callback({str(spec)!r})"
+        _code(f"import steplens\n\n{made}\nagent = CodeAgent(..., step_callbacks=[prune])")
     with st.container(horizontal=True, vertical_alignment="center"):
         st.download_button(
             "Download pruning_callback.py", source, "pruning_callback.py", type="primary", on_click="ignore"

@@ -51,7 +51,7 @@ def _defaults(kind: Any) -> dict[str, object]:
 
 
 def _fields(value: Any, skip: tuple[str, ...] = ()) -> dict[str, Any]:
-    pairs = ((name, getattr(value, name), default) for name, default in _defaults(type(value)).items())
+    pairs = ((name, getattr(value, name), default) for name, default in _defaults(value.__class__).items())
     return {name: item for name, item, default in pairs if name not in skip and not _is_default(item, default)}
 
 
@@ -79,7 +79,7 @@ class Writer:
         return self._record("update", path, {"position": position, **changes})
 
     def run(self, run: Run, path: Path = ()) -> Iterator[Record]:
-        yield self.facts(path, **_fields(run, _NOT_FACTS))
+        yield self.facts(path, **_fields(run, (*_NOT_FACTS, "memory")))
         written = 0
         for step in run.steps:
             needed = max([written, *(max(splice.insert, default=-1) + 1 for splice in step.sent or ())])
@@ -89,6 +89,8 @@ class Writer:
             written = needed
             for index, child in enumerate(step.children if isinstance(step, Action) else ()):
                 yield from self.run(child, (*path, (step.position, index)))
+        if run.memory is not None:
+            yield self.facts(path, memory=run.memory)
 
     def _record(self, kind: str, path: Path, body: dict[str, Any]) -> Record:
         record = {"record": kind, **self._pack(body)}
@@ -133,6 +135,8 @@ class _Draft:
             raise InputError(f"The run is past the limit of {MAX_STEPS:,} steps.")
         self._sent[step.kind] = self._length_after(step.sent, step.kind)
         self.steps.append(step)
+        if isinstance(step, Action) and step.sent is not None:
+            self.facts.pop("memory", None)  # It was an edit of the prompt before.
 
     def update(self, position: int, changes: dict[str, Json]) -> None:
         if not 1 <= position <= len(self.steps) or "sent" in changes:
@@ -158,6 +162,7 @@ class _Draft:
                 raise ValueError(f"step {position} is no action, yet has a sub-agent")
             steps[position - 1] = replace(parent, children=tuple(drafts[key].run(lost) for key in sorted(drafts)))
         run = Run(steps=tuple(steps), messages=tuple(self.messages), **self.facts)
+        self._length_after(run.memory, "action")
         return replace(run, state="lost") if lost and run.state == "running" else run
 
 
@@ -195,6 +200,8 @@ class Reader:
         body = {key: self._unpack(value) for key, value in record.items() if key not in _FRAME}
         if "messages" in body:
             draft.messages += typed_fields(Run, {"messages": body.pop("messages")})["messages"]
+        if derived := body.keys() & {*_NOT_FACTS, "children"}:
+            raise ValueError(f"a record can't set {min(derived)!r}")
         if record["record"] == "run":
             draft.facts |= typed_fields(Run, body)
         elif record["record"] == "step":

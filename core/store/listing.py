@@ -110,7 +110,7 @@ class Listing(Runs):
             if run_id in fresh:
                 outcome, shown = fresh[run_id]["outcome"], [fresh[run_id][name] for name in _SHOWN]
             if outcome is not None:  # Else it began a moment ago.
-                status = "lost" if is_lost(running, seen) else "running" if running else outcome
+                status: Outcome | State = "lost" if is_lost(running, seen) else "running" if running else outcome
                 rows.append(RunRow(run_id, status, added, *shown))
         return rows
 

@@ -39,7 +39,7 @@ class Notes(Runs):
     def notes(self, run_id: str) -> list[Note]:
         """By step, then oldest first."""
         root, within = self.split_id(run_id)
-        query = select(notes.c["id", "position", "author", "text", "created"]).order_by("position", "created")
+        query = select(*notes.c["id", "position", "author", "text", "created"]).order_by("position", "created")
         with self.reading() as connection:
             return [Note(*row) for row in connection.execute(query.filter_by(run_id=root, within=within))]
 

@@ -67,8 +67,7 @@ class Serving(Database):
         connection = HTTPConnection(host, self.port, timeout=2)
         try:
             connection.request("GET", f"/{IDENTITY_ADDRESS}")
-            response = connection.getresponse()
-            return response.status == 401 or json.loads(response.read(1000)) == {"store": self.identity}
+            return bool(json.loads(connection.getresponse().read(1000)) == {"store": self.identity})
         except (OSError, HTTPException, ValueError):
             return False
         finally:

@@ -55,7 +55,7 @@ class Shares(Runs):
             connection.execute(delete(shares).where(shares.c.token == clean(token)))
 
     def _shares(self, *conditions: ColumnElement[bool]) -> list[Share]:
-        query = select(shares.c["token", "run_id", "created", "expires", "settings"]).where(_current(), *conditions)
+        query = select(*shares.c["token", "run_id", "created", "expires", "settings"]).where(_current(), *conditions)
         with self.reading() as connection:
             rows = connection.execute(query.order_by(shares.c.created.desc())).all()
         return [Share(row.token, row.run_id, row.created, row.expires, json.loads(row.settings)) for row in rows]

@@ -28,19 +28,19 @@ def record(
     from steplens.loaders.live.recording import Recording
 
     _check_agent(agent, "record")
-    return Recording(agent, to, store and os.fspath(store), None if name is None else str(name))
+    return Recording(agent, to, None if store is None else os.fspath(store), None if name is None else str(name))
 
 
-def restore(agent: Any, run: Any, upto: int | None = None) -> None:
+def restore(agent: Any, run: Any, upto: int | None = None, *, store: str | os.PathLike[str] | None = None) -> None:
     """Give `agent` the memory that `run` had after step `upto`, by default its last.
 
-    Go on with `agent.run(task, reset=False)`. `run` is a stored run's id, or anything that `load` takes.
+    Go on with `agent.run(task, reset=False)`. `run` is the id of a run in `store`, or anything that `load` takes.
     No recorded code is run, so the interpreter's variables are not restored.
     """
     from steplens.loaders.live.restoring import restore_memory
 
     _check_agent(agent, "restore")
-    restore_memory(agent, run, upto)
+    restore_memory(agent, run, upto, None if store is None else os.fspath(store))
 
 
 def _check_agent(agent: object, function: str) -> None:

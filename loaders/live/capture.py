@@ -1,9 +1,6 @@
-"""One agent's run, collected from its live steps one at a time.
+"""One agent's run, collected from its live steps one at a time. With a journal, each change is also written there."""
 
-smolagents builds every prompt anew from all of memory. Comparing it with the last one runs at C speed, and only
-the messages past their common start are looked at, so a late step costs little more than an early one.
-"""
-
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import is_not
@@ -11,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from steplens import edits
 from steplens.builder import RunBuilder
-from steplens.loaders.live.convert import messages_of, parts_of, to_message, to_step
+from steplens.loaders.live.convert import messages_of, to_step
+from steplens.loaders.live.pool import PromptPool
 from steplens.loaders.live.values import Album, text
 from steplens.model import Action, Kind, Message, Run, Step
 from steplens.prompts import render, sent_prompts
@@ -45,7 +43,7 @@ class Capture:
         self._album = Album()
         self._children: dict[int, list[Capture]] = {}
         self._entries: dict[int, _Entry] = {}
-        self._prompts: dict[Kind, tuple[list[tuple[Any, Any]], list[int]]] = {}
+        self._prompts: dict[Kind, PromptPool] = defaultdict(lambda: PromptPool(self._builder, self._album))
         self._last_prompt: list[int] = []
         self._written = 0
 
@@ -68,7 +66,9 @@ class Capture:
         """`prompt` is for a step that keeps none of its own."""
         step = to_step(live, self._album)
         prompt = prompt or getattr(live, "model_input_messages", None)
-        step = self._append(step, self._pooled(step.kind, prompt) if isinstance(prompt, list) and prompt else None)
+        step = self._append(
+            step, self._prompts[step.kind].indices(prompt) if isinstance(prompt, list) and prompt else None
+        )
         self.bind(live, step.position)
         return step
 
@@ -114,7 +114,7 @@ class Capture:
             held += entry.indices or ()
         gained = [self._builder.messages[index] for index in held[len(last_prompt) :]]
         untouched = not last_prompt or (held[: len(last_prompt)] == last_prompt and gained == self._since_last_prompt())
-        del untouched  # MEMORY
+        self.set(memory=None if untouched else edits.diff(last_prompt, held))
 
     def run(self) -> Run:
         steps = list(self.steps)
@@ -127,7 +127,7 @@ class Capture:
 
     def _append(self, step: Step, sent: list[int] | None) -> Step:
         if isinstance(step, Action) and sent is not None:
-            self.set(memory=None)
+            self.facts.pop("memory", None)
             self._last_prompt = sent
         step, fresh = self._builder.add(step, sent), self._fresh_messages()
         if self._journal:
@@ -137,21 +137,6 @@ class Capture:
     def _fresh_messages(self) -> list[Message]:
         fresh, self._written = self._builder.messages[self._written :], len(self._builder.messages)
         return fresh
-
-    def _pooled(self, kind: Kind, prompt: list[Any]) -> list[int]:
-        seen, indices = self._prompts.get(kind, ([], []))
-        try:
-            parts = [(message.role, message.content) for message in prompt]
-        except AttributeError:
-            parts = list(map(parts_of, prompt))
-        try:
-            same = edits.common_prefix(seen, parts)
-        except Exception:  # An array in a message has no truth value.
-            same = 0
-        seen[same:] = [(role, _copied(content)) for role, content in parts[same:]]
-        indices = indices[:same] + [self._builder.intern(to_message(message, self._album)) for message in prompt[same:]]
-        self._prompts[kind] = (seen, indices)
-        return indices
 
     def _reviewed(self, live: Any) -> _Entry:
         if not self.knows(live):
@@ -182,10 +167,6 @@ class Capture:
             start -= 1
         added = (message for step in self.steps[max(start, 0) :] for message in render(step))
         return [replace(message, part="other", step=0) for message in added]
-
-
-def _copied(content: Any) -> Any:
-    return [dict(part) if type(part) is dict else part for part in content] if type(content) is list else content
 
 
 def _state(live: Any) -> list[Any]:

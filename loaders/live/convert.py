@@ -43,7 +43,7 @@ def _attribute(owner: object, name: str) -> str | None:
     return None if value is None else text(value)
 
 
-def parts_of(message: Any) -> tuple[Any, Any]:
+def _parts_of(message: Any) -> tuple[Any, Any]:
     """Role and content, of a `ChatMessage` or of the dict that some callers put in its place."""
     if isinstance(message, dict):
         return message.get("role"), message.get("content")
@@ -51,7 +51,7 @@ def parts_of(message: Any) -> tuple[Any, Any]:
 
 
 def to_message(live: Any, album: Album) -> Message:
-    role, content = parts_of(live)
+    role, content = _parts_of(live)
     texts, images = [], []
     for part in content if isinstance(content, list) else [content]:
         if isinstance(part, dict) and part.get("type") in ("image", "image_url"):

@@ -3,7 +3,6 @@
 import json
 from functools import cached_property
 from typing import NamedTuple, Protocol
-from urllib.parse import urlsplit
 
 from steplens.client import Client, ServerError
 from steplens.errors import InputError
@@ -100,14 +99,3 @@ class Remote:
 
     def hint(self) -> None:
         return None
-
-
-def server_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except (ValueError, AttributeError):
-        usable = False
-    if not usable or parts.username or parts.query or parts.fragment or not url.isascii() or " " in url:
-        raise InputError("to= takes a steplens server's address, such as https://example.org/steplens, and no more.")
-    return url.rstrip("/")

@@ -6,7 +6,7 @@ step before ours runs. So three methods are wrapped, on the one agent object and
 
 import threading
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -42,8 +42,14 @@ class Hook:
         self._managers: list[Hook] = []
         self._turns: list[Turn] = []
         self._here = threading.local()
-        self._wrapped: dict[str, Any] = {}
+        self._wrappers = {
+            "_run_stream": self._run_stream,
+            "_finalize_step": self._finalize_step,
+            "provide_final_answer": self._provide_final_answer,
+        }
         self._originals: dict[str, Any] = {}
+        self._covered: dict[str, Any] = {}
+        """Those of the originals that were on the object itself."""
         vars(agent).update({_ATTRIBUTE: self, "__getstate__": self._unhooked_state})
 
     def listen(self, recording: "Recording") -> None:
@@ -51,49 +57,52 @@ class Hook:
         self._install()
 
     def release(self, manager: "Hook | None" = None) -> None:
-        """Stop recording for this manager, or on the agent's own account. The last release takes the wrappers off."""
+        """Stop recording for this manager, or on the agent's own account."""
         if manager is None:
             self.recording = None
         elif manager in self._managers:
             self._managers.remove(manager)
-        if self.recording is None and not self._managers and self._wrapped:
-            state = self._unhooked_state()
-            wrapped, self._wrapped = self._wrapped, {}
-            for name, wrapper in wrapped.items():
-                if vars(self._agent).get(name) == wrapper:
-                    del vars(self._agent)[name]
-                    vars(self._agent).update({name: state[name]} if name in state else {})
-            for member in self._members():
-                member.release(self)
+        self._uninstall_if_idle()
 
     def run(self) -> Run | None:
         memory = self._agent.memory
         if self.capture is None or (self.journal and self.journal.broken):
             return None
-        if not self._turns and not (memory.steps and all(map(self.capture.knows, memory.steps))):
+        running = any(turn.capture is self.capture and not turn.ended for turn in self._turns)
+        if not running and not (memory.steps and all(map(self.capture.knows, memory.steps))):
             return None
-        if self.journal is None:
-            self.capture.review(memory.system_prompt, memory.steps)
-            return self.capture.run()
-        with self.journal.lock:
-            if not self._turns:
+        with self.journal.lock if self.journal else nullcontext():
+            if not running:
                 self.capture.review(memory.system_prompt, memory.steps)
-            return replace(self.capture.run(), id=self.journal.run_id)
+            return replace(self.capture.run(), id=self.journal.run_id if self.journal else None)
 
     def _install(self) -> None:
-        if not self._wrapped:
-            wrappers = {"_run_stream": self._run_stream, "_finalize_step": self._finalize_step}
-            self._wrapped = {**wrappers, "provide_final_answer": self._provide_final_answer}
-            for name in self._wrapped:
-                self._originals.setdefault(name, getattr(self._agent, name))
-            self._own = {name: vars(self._agent)[name] for name in self._wrapped if name in vars(self._agent)}
-            vars(self._agent).update(self._wrapped)
+        if not self._originals:
+            self._originals = {name: getattr(self._agent, name) for name in self._wrappers}
+            self._covered = {name: value for name, value in vars(self._agent).items() if name in self._wrappers}
+            vars(self._agent).update(self._wrappers)
+
+    def _uninstall_if_idle(self) -> None:
+        """Wrappers that someone else has wrapped in turn stay, and do nothing."""
+        if self.recording or self._managers or self._turns or not self._originals:
+            return
+        attributes = vars(self._agent)
+        if all(attributes.get(name) is wrapper for name, wrapper in self._wrappers.items()):
+            for name in self._wrappers:
+                del attributes[name]
+            attributes.update(self._covered)
+            self._originals = {}
+        for member in self._members():
+            member.release(self)
+
+    def _original(self, name: str) -> Any:
+        return self._originals.get(name) or getattr(self._agent, name)
 
     def _unhooked_state(self) -> dict[str, Any]:
         """A copy of the agent must not run the original's methods."""
-        ours = (_ATTRIBUTE, "__getstate__", *self._wrapped)
+        ours = (_ATTRIBUTE, "__getstate__", *self._originals)
         state = {name: value for name, value in vars(self._agent).items() if name not in ours}
-        return state | self._own if self._wrapped else state
+        return state | self._covered if self._originals else state
 
     def _members(self) -> list["Hook"]:
         return [hook_of(member) for member in self._agent.managed_agents.values() if hasattr(member, "_run_stream")]
@@ -101,7 +110,9 @@ class Hook:
     def _begin(self, task: str, images: Any) -> "Turn | None":
         from steplens.loaders.live.turn import Turn
 
-        callers = [turn for manager in self._managers for turn in manager._turns]
+        for abandoned in [turn for turn in self._turns if turn.paused]:
+            abandoned.end(GeneratorExit())
+        callers = [turn for manager in self._managers for turn in manager._turns if not turn.ended]
         if callers:
             caller = max(callers, key=lambda turn: turn.began)
             with caller.journal.lock:
@@ -121,7 +132,8 @@ class Hook:
     def _begin_own(self, recording: "Recording", task: str, images: Any) -> "Turn":
         from steplens.loaders.live.turn import Turn
 
-        earlier = self.capture if len(self._agent.memory.steps) > 1 else None
+        broken = self.journal is not None and self.journal.broken
+        earlier = self.capture if len(self._agent.memory.steps) > 1 and not broken else None
         if earlier and self.journal and recording.continues(self.journal):
             turn = Turn(self._agent, self.journal, earlier, nested=False)
             turn.begin(task, images)
@@ -141,25 +153,35 @@ class Hook:
         return turn
 
     def _run_stream(self, *args: Any, **options: Any) -> Generator[Any, None, None]:
-        stream = self._originals["_run_stream"](*args, **options)
+        stream = self._original("_run_stream")(*args, **options)
         turn = self._begin(options.get("task", args[0] if args else ""), options.get("images"))
         if turn is None:
             yield from stream
             return
-        self._here.turn = turn
-        with closing(stream):
-            try:
-                for event in stream:
-                    turn.see(event)
-                    yield event
-                    self._here.turn = turn  # The reader of a stream may move to another thread.
-                turn.end(None)
-            except BaseException as error:
-                turn.end(error)
-                raise
-            finally:
-                self._here.turn = None
-                self._turns.remove(turn)
+        try:
+            self._here.turn = turn
+            for event in stream:
+                turn.see(event)
+                turn.paused = True
+                yield event
+                turn.paused = False
+                self._here.turn = turn  # The reader of a stream may move to another thread.
+            turn.end(None)
+        except BaseException as error:
+            turn.end(error)
+            raise
+        finally:
+            self._close(turn, stream)
+
+    def _close(self, turn: "Turn", stream: Generator[Any, None, None]) -> None:
+        """The garbage collector may close an old stream in the middle of a later turn."""
+        self._turns.remove(turn)
+        current, self._here.turn = getattr(self._here, "turn", None), None
+        try:
+            stream.close()
+        finally:
+            self._here.turn = None if current is turn else current
+            self._uninstall_if_idle()
 
     def _finalize_step(self, memory_step: Any) -> Any:
         turn: Turn | None = getattr(self._here, "turn", None)
@@ -173,7 +195,7 @@ class Hook:
     def _provide_final_answer(self, *args: Any, **options: Any) -> Any:
         turn: Turn | None = getattr(self._here, "turn", None)
         provide, model = self._originals["provide_final_answer"], self._agent.model
-        if turn is None or isinstance(model, _Overheard) or len(self._turns) > 1:
+        if turn is None or isinstance(model, _Overheard) or sum(not other.ended for other in self._turns) > 1:
             return provide(*args, **options)
         self._agent.model = _Overheard(model, lambda messages: setattr(turn, "closing_prompt", messages))
         try:

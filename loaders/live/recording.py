@@ -4,8 +4,8 @@ import sys
 from contextlib import suppress
 from typing import Any, Self
 
+from steplens.hosts import root_url
 from steplens.loaders.live.courier import courier_for
-from steplens.loaders.live.destinations import server_url
 from steplens.loaders.live.hooks import hook_of
 from steplens.loaders.live.journal import Journal
 from steplens.store.database import chosen
@@ -20,7 +20,7 @@ class Recording:
         self.url: str | None = None
         """The link to that run."""
         self.name = name
-        self._place = (None if to is None else server_url(to), chosen(store))
+        self._place = (None if to is None else root_url(str(to), "to"), chosen(store))
         self._courier = courier_for(*self._place)
         self._hook = hook_of(agent)
         self._hook.listen(self)

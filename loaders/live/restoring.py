@@ -8,7 +8,7 @@ import io
 import logging
 import re
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,26 +24,32 @@ from steplens.loaders.live.capture import FORMAT, Capture
 from steplens.loaders.live.convert import agent_facts, messages_of
 from steplens.loaders.live.hooks import hook_of
 from steplens.loaders.live.values import Album
-from steplens.model import Action, Error, Image, Message, Plan, Run, Step, Task
+from steplens.model import Action, Error, Image, Message, Plan, Run, Step
 from steplens.prompts import in_view, prompts_of, split_observation
 from steplens.prompts.render import TASK_HEAD
 from steplens.text import plural
 
+_RESULTS = ("call", "image", "observation", "error")
 
-def restore_memory(agent: Any, source: Any, upto: int | None) -> None:
-    run = _open(source)
-    if upto is not None and (type(upto) is not int or not run.step(upto)):
-        raise InputError(f"upto takes a step's position, not {upto!r}.")
+
+def restore_memory(agent: Any, source: Any, upto: int | None, store: str | None) -> None:
+    run = _open(source, store)
+    if upto is not None:
+        if type(upto) is not int:
+            raise InputError(f"upto takes a step's position, not {upto!r}.")
+        run.step(upto)
+    if run.steps and _is_under_way(run.steps[-1]):
+        run = replace(run, steps=run.steps[:-1])
     if not run.steps:
         raise InputError("The run has no steps to restore.")
-    upto = upto or len(run.steps)
+    upto = min(upto or len(run.steps), len(run.steps))
     messages = memory_after(run, upto)
     capture = Capture()
     capture.set(format=FORMAT, agent=agent_facts(agent), system_prompt=run.system_prompt)
     capture.adopt(replace(run, steps=run.steps[:upto]))
     memory = []
     for position, held in _by_step(run, upto, messages):
-        memory.append(live := _live_step(run.step(position), held) if position else VerbatimStep(tuple(held)))
+        memory.append(live := _live_step(run.step(position) if position else None, held))
         capture.bind(live, position)
     agent.memory.steps = memory
     hook = hook_of(agent)
@@ -51,11 +57,16 @@ def restore_memory(agent: Any, source: Any, upto: int | None) -> None:
     logging.getLogger("steplens").warning("steplens: %s", _notice(agent, run, upto, messages))
 
 
-def _open(source: Any) -> Run:
+def _is_under_way(step: Step) -> bool:
+    """A step of which only its sub-agents were recorded."""
+    return isinstance(step, Action) and step.adds == () and step.raw is None and bool(step.children)
+
+
+def _open(source: Any, where: str | None) -> Run:
     if isinstance(source, str) and re.fullmatch(r"[0-9a-f]{16}(\.\d+\.\d+)*", source) and not Path(source).exists():
         from steplens.store import Store
 
-        with Store(readonly=True) as store:
+        with Store(where, readonly=True) as store:
             return store.get(source)
     return load(source)
 
@@ -89,7 +100,7 @@ def _left(run: Run, message: Message) -> str | None:
 
 
 def _was_removed(run: Run, message: Message) -> bool:
-    return _left(run, message) == ""
+    return _left(run, message) == "" and split_observation(message.text)[1] != ""
 
 
 def _as_left(run: Run, message: Message) -> Message:
@@ -99,6 +110,9 @@ def _as_left(run: Run, message: Message) -> Message:
 
 def _by_step(run: Run, upto: int, messages: list[Message]) -> list[tuple[int, list[Message]]]:
     """Memory as (position, its messages). A step that sends nothing still counts: call ids are numbered by steps."""
+    for place, (message, following) in enumerate(pairwise(messages)):
+        if message.part == "output" and not message.step and following.part in _RESULTS:  # A callback rewrote it.
+            messages[place] = replace(message, step=following.step)
     groups = [(position, list(held)) for position, held in groupby(messages, key=lambda message: message.step)]
     present = {position for position, _ in groups}
     for step in run.steps[:upto]:
@@ -108,12 +122,12 @@ def _by_step(run: Run, upto: int, messages: list[Message]) -> list[tuple[int, li
     return groups
 
 
-def _live_step(step: Step, held: list[Message]) -> MemoryStep:
+def _live_step(step: Step | None, held: list[Message]) -> MemoryStep:
     """A step of smolagents' own if one sends exactly these messages, so that callbacks can work on it."""
     live = None
     if isinstance(step, Action):
         live = _action(step, held)
-    elif isinstance(step, Task) and held:
+    elif held and held[0].part == "task":
         live = TaskStep(held[0].text.removeprefix(TASK_HEAD), _pictures(held[0].images) or None)
     elif isinstance(step, Plan) and held:
         plan = step.text if step.text.strip() == held[0].text else held[0].text

@@ -1,6 +1,7 @@
 """A live agent, memory or result, read as it is now."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,14 @@ from steplens.loaders import steps
 from steplens.loaders.live.values import text
 from steplens.loaders.steps import turns
 from steplens.model import Action, Run
+from steplens.outline import tools_used
 from steplens.prompts import recover_observations, sent_prompts
 from steplens.text import one_line
 
 if TYPE_CHECKING:
     from steplens.loaders.live.capture import Capture
+
+_REPEATS = re.compile(r"^\s*(?:for|while|def) |\bfor \w+(?:, \w+)* in ", re.MULTILINE)
 
 
 def from_live(source: Any) -> Run | None:
@@ -95,10 +99,11 @@ def _caller(run: Run, child: Run) -> int | None:
 
 
 def _calls(run: Run, name: str) -> int:
-    """At least how often a managed agent seems to have been called. A call inside a loop counts as several."""
+    """How often a managed agent may have been called. A call in code that loops counts as several."""
     count = 0
-    for action in run.actions:
-        count += sum(call.name == name for call in action.calls or action.attempted)
-        written = (action.code or "").count(f"{name}(")
-        count += written * (2 if any(word in (action.code or "") for word in ("for ", "while ", "def ")) else 1)
+    for position, names in tools_used(run).items():
+        if name in names and isinstance(action := run.step(position), Action):
+            code = action.code or ""
+            written = code.count(f"{name}(") + sum(call.name == name for call in action.calls)
+            count += max(written, 1) + bool(_REPEATS.search(code))
     return count

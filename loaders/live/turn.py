@@ -22,6 +22,8 @@ class Turn:
         self.began = time.monotonic()
         self.closing_prompt: list[Any] | None = None
         """What the call at `max_steps` sent, which smolagents doesn't keep."""
+        self.paused = False
+        """Whether the agent waits for its stream to be read."""
         self.ended = False
         self._agent = agent
         self._nested = nested
@@ -75,7 +77,8 @@ class Turn:
         with self.journal.change():
             if not self._nested:
                 self.journal.stop()
-            self._review()
+            if not isinstance(error, GeneratorExit):  # By then, memory may be a later run's.
+                self._review()
             last = capture.steps[-1] if capture.steps else None
             if isinstance(error, GeneratorExit) and isinstance(last, Action) and last.answer is not None:
                 error = None

@@ -1,0 +1,15 @@
+import pytest
+
+from steplens.store import Store
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def where(request, store_folder):
+    return str(store_folder) if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def store(where):
+    with Store(where) as opened:
+        yield opened

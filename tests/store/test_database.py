@@ -1,0 +1,111 @@
+import json
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from steplens.store import Store, StoreError, schema
+from tests.store.runs import ID, append, family, small
+from tests.support import FIXTURES
+
+
+def test_the_migrations_make_the_schema(store):
+    with store.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_servers_that_start_together_share_one_store(where):
+    with ThreadPoolExecutor(4) as pool:
+        [identity] = set(pool.map(lambda _: Store(where).identity, range(4)))
+    assert identity
+
+
+@pytest.mark.parametrize("readonly", [False, True])
+def test_a_newer_store_is_refused_by_name(store, where, readonly):
+    with store.writing() as connection:
+        connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '999'")
+    with pytest.raises(StoreError, match="schema 999, from a newer steplens"):
+        Store(where, readonly=readonly)
+
+
+def test_reading_creates_and_changes_nothing(where, store_folder):
+    with Store(where, readonly=True) as reader:
+        assert reader.rows() == []
+        with pytest.raises(StoreError, match="reading only"):
+            reader.add(small())
+    assert not store_folder.exists()
+    append(Store(where), 1)
+    with Store(where, readonly=True) as reader, reader.reading() as connection:
+        assert [row.status for row in reader.rows()] == ["running"]
+        assert connection.execute(schema.figures.select()).all() == []
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("mysql://me:hunter2@db/runs", "is neither"),
+        ("postgresql://me:hunter2@db:port/runs", "malformed"),
+        ("postgresql://me:hunter2@/runs?host={folder}", "can't be used"),
+        ("{folder}/file", "is a file"),
+        ("{folder}/file/below", "can't be used"),
+        ("{folder}", "not a database"),
+    ],
+)
+def test_an_unusable_store_names_the_cause_and_no_password(tmp_path, given, cause):
+    (tmp_path / "file").touch()
+    (tmp_path / "steplens.db").write_text("This is somebody's letter. " * 100)
+    with pytest.raises(StoreError, match=cause) as refusal:
+        Store(given.format(folder=tmp_path))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_locked_store_says_so_and_can_still_be_read(store_folder):
+    store = Store(patience=0.01)
+    run_id = store.add(small())
+    other = sqlite3.connect(store_folder / "steplens.db")
+    other.execute("BEGIN IMMEDIATE")
+    with pytest.raises(StoreError, match="locked"):
+        store.add(small("more"))
+    assert store.get(run_id) == small()
+    other.close()
+
+
+def test_links_keep_their_port(store, where):
+    assert store.link("x") == Store(where).link("x")
+    assert "steplens serve" in store.start_hint()
+    store.remember_server(9001, "https://example.org/lens/")
+    assert (Store(where).link("x"), store.start_hint()) == ("https://example.org/lens/x", None)
+
+
+def test_copy_store_moves_everything_and_can_be_repeated(where, tmp_path, cli):
+    old = Store(tmp_path / "old")
+    run_id = old.add(family())
+    old.rename(run_id, "Kept")
+    note, share = old.add_note(run_id, 1, "me", "hm"), old.add_share(run_id, b"page")
+    append(old, 1)
+    assert "Copied 2 runs" in cli("copy-store", old.where, where).stdout
+    append(old, 2)
+    assert "1 was already there" in cli("copy-store", old.where, where).stdout
+    cli("copy-store", where, tmp_path / "back")
+    for new in (Store(where), Store(tmp_path / "back")):
+        assert new.rows() == old.rows()
+        assert (new.get(run_id), len(new.get(ID).steps)) == (family(), 2)
+        assert (new.notes(run_id), new.snapshot(share.token)) == ([note], b"page")
+    assert "There is no store" in cli("copy-store", tmp_path / "typo", where, status=2).stderr
+
+
+def test_add_and_list(where, tmp_path, cli):
+    good, bad = FIXTURES / "1.26.0/code_basic.full.json", tmp_path / "bad.json"
+    bad.write_text("{}")
+    assert json.loads(cli("list", "--json", "--store", where).stdout) == []
+    result = cli("add", bad, good, "--json", "--store", where, status=2)
+    [added] = json.loads(result.stdout)
+    assert "bad.json" in result.stderr
+    assert added["url"].endswith(f"/timeline?run={added['id']}")
+    assert json.loads(cli("add", good, "--json", "--store", where).stdout) == [added]
+    [listed] = json.loads(cli("list", "--json", "--store", where).stdout)
+    assert (listed["id"], listed["title"], listed["status"]) == (added["id"], added["title"], "answered")
+    assert "Answered" in cli("list", "--store", where).stdout

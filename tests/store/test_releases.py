@@ -1,0 +1,51 @@
+"""What each release wrote must open for ever. Never make these files again: add a folder for a new format."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import steplens
+from steplens.store import Store
+from steplens.totals import totals
+from tests.live.agents import ANSWER, sent
+from tests.support.agents import code_agent
+
+RELEASE = Path(__file__).with_name("releases") / "0.1"
+
+
+def check(run):
+    assert [step.kind for step in run.steps] == ["task", "plan", *["action"] * 3, "task", "plan", "action", "action"]
+    assert [(turn.outcome, turn.answer) for turn in run.turns] == [("answered", "shelf 1101"), ("crashed", None)]
+    assert ("quota" in run.failure, run.steps[7].error.type) == (True, "AgentExecutionError")
+    assert (run.model, run.agent.managed[0].name, run.agent.tools[0].name) == ("gpt-4o", "clerk", "read_page")
+    assert run.steps[0].images[0].data.startswith(b"\x89PNG")
+    assert ("item_9_59" in run.steps[2].observation, run.steps[2].pruned_to) == (True, "[gone]")
+    assert [len(child.steps) for child in run.steps[3].children] == [3, 3]
+    # The scripted model counted a quarter of each prompt's characters. The last call crashed, and has no usage.
+    prompts = sent(run)[:-1] + [prompt for child in run.steps[3].children for prompt in sent(child)]
+    assert totals(run).input_tokens == sum(sum(len(text) for _, text in prompt) // 4 for prompt in prompts)
+    agent = code_agent([ANSWER])
+    steplens.restore(agent, run)
+    assert agent.memory.steps[7].observations == "[gone]"
+
+
+def test_the_saved_file_opens_whole():
+    check(steplens.load(RELEASE / "run.json"))
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_the_store_opens_whole(tmp_path, where, cli, copied):
+    old = Path(shutil.copytree(RELEASE, tmp_path / "old"))
+    store = Store(old)
+    if copied:
+        cli("copy-store", old, where)
+        store = Store(where)
+    added, recorded = store.rows()
+    assert (added.title, recorded.title) == ("Where are the first two items?", "Shelves")
+    check(store.get(added.id))
+    check(store.get(recorded.id))
+    assert [(note.position, note.text) for note in store.notes(recorded.id)] == [(4, "The clerk is asked twice.")]
+    [share] = store.shares()
+    assert (share.settings, store.snapshot(share.token)) == ({"step": 4}, b"<p>A snapshot</p>")
+    assert store.add(steplens.load(RELEASE / "run.json")) == added.id

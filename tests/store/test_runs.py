@@ -1,0 +1,213 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+from sqlalchemy import event
+
+import steplens
+from steplens import records
+from steplens.errors import InputError
+from steplens.model import Run, Task
+from steplens.store import LOST_AFTER, OutOfOrder, Store, StoreError, UnknownRun, child_id, schema
+from tests.store.runs import ID, append, family, small
+from tests.support import FIXTURES
+
+
+def later(monkeypatch, seconds):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + seconds)
+
+
+def test_real_runs_come_back_equal(store, where):
+    names = ["1.26.0/code_mixed.full.json", "1.26.0/code_obs_images.full.json", "otlp/managed.otlp.json"]
+    for run in (steplens.load(FIXTURES / name) for name in names):
+        assert Store(where).get(store.add(run)) == run
+
+
+def test_hostile_text_is_kept_whole_and_listed_clean(store, where):
+    run = small("a\x00b \ud800 \x1b[31m 100%", metadata={"n": 10**40, "$": 1})
+    assert Store(where).get(store.add(run)) == run
+    assert store.rows()[0].title == "a␀b \ufffd ␛[31m 100%"
+
+
+def test_the_same_run_is_stored_once_whatever_its_file_is_called(store):
+    assert store.add(small(source="a.json")) == store.add(small(source="b.json")) != store.add(small(answer="8"))
+    assert store.count() == 2
+
+
+def test_threads_adding_one_run_leave_one(store):
+    with ThreadPoolExecutor(6) as pool:
+        assert len(set(pool.map(store.add, [small()] * 6))) == 1
+    assert store.get(store.rows()[0].id) == small()
+
+
+def test_a_failed_write_leaves_none_of_its_runs(store, monkeypatch):
+    write, calls = store._write, []
+
+    def fail_second(*arguments, **options):
+        calls.append(1)
+        if len(calls) == 2:
+            raise OSError("No space left on device")
+        return write(*arguments, **options)
+
+    monkeypatch.setattr(store, "_write", fail_second)
+    with pytest.raises(StoreError, match="No space left"):
+        store.add_all([small("a"), small("b")])
+    assert store.count() == 0
+
+
+def test_a_row_has_the_runs_figures(store):
+    store.add(small())
+    [row] = store.rows()
+    assert (row.title, row.status, row.steps, row.actions, row.errors) == ("Count the pears", "answered", 3, 2, 1)
+    assert (row.input_tokens, row.output_tokens) == (300, 30)
+    assert row.cost_usd == pytest.approx((300 * 2.5 + 30 * 10) / 1e6)
+
+
+def test_unknown_figures_are_none(store):
+    store.add(Run(steps=(Task(position=1, text="Wait"),)))
+    [row] = store.rows()
+    assert (row.input_tokens, row.cost_usd, row.duration, row.status) == (None, None, None, "unfinished")
+
+
+def test_listing_reads_no_body(store, where):
+    store.add_all(small(f"task {number}") for number in range(5))
+    other, statements = Store(where), []
+    event.listen(other._engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    assert len(other.rows()) == 5
+    assert len(statements) == 2
+    assert not any("chunks" in statement for statement in statements)
+
+
+def test_search_and_paging(store):
+    first, second = store.add(small("Größe of 50% pears")), store.add(small("apples", answer="Twelve"))
+
+    def found(words, **options):
+        return [row.id for row in store.rows(words, **options)]
+
+    assert found("GRÖSSE pears") == found("%") == found(first[:8]) == [first]
+    assert found("twelve") == found("", limit=1) == [second]
+    assert found("crate", limit=5, offset=1) == [first]
+    assert found("pears twelve") == found("_") == found("\x00") == []
+    assert store.count("apples") == 1
+
+
+def test_rename_and_back(store):
+    run_id = store.add(small())
+    before = store.revision(run_id)
+    store.rename(run_id, " Harvest\n2 ")
+    assert store.get(run_id).name == store.rows("harvest")[0].title == "Harvest 2"
+    assert store.revision(run_id) != before
+    store.rename(run_id, "")
+    assert store.rows()[0].title == "Count the pears"
+
+
+def test_deleting_ends_notes_and_links_on_every_server(store, where):
+    other, run_id = Store(where), store.add(small())
+    other.get(run_id)
+    store.add_note(run_id, 1, "me", "hm")
+    token = store.add_share(run_id, b"page").token
+    store.delete(run_id)
+    with pytest.raises(UnknownRun):
+        other.get(run_id)
+    assert (other.rows(), other.notes(run_id), other.snapshot(token)) == ([], [], None)
+
+
+@pytest.mark.parametrize("suffix", [".1.1", ".2.3", ".2.0", ".9.1", ".2", "\x00", "' OR 1=1"])
+def test_sub_agents_have_ids_and_other_ids_are_unknown(store, suffix):
+    run_id = store.add(family())
+    assert store.get(child_id(run_id, 2, 1)).turns[0].task == "two"
+    assert store.rows()[0].input_tokens == 1600
+    with pytest.raises(UnknownRun, match="There is no run"):
+        store.get(run_id + suffix)
+
+
+def test_chunks_count_once_and_in_order(store):
+    with pytest.raises(UnknownRun):
+        append(store, 2)
+    for number in (1, 1, 2, 1, 2):
+        append(store, number)
+    with pytest.raises(OutOfOrder):
+        append(store, 4)
+    assert (len(store.get(ID).steps), store.rows()[0].status) == (2, "running")
+    for number in (3, 4, 3):
+        append(store, number)
+    assert store.get(ID).steps == small().steps
+    assert store.rows()[0].status == "answered"
+
+
+def test_following_a_run_reads_each_chunk_once(store, where, monkeypatch):
+    follower, fed, feed = Store(where), [], records.Reader.feed
+    monkeypatch.setattr(records.Reader, "feed", lambda self, batch: fed.append(feed(self, batch)))
+    for number in (1, 2, 3):
+        append(store, number)
+        assert follower.get(ID) is follower.get(ID)
+    assert len(fed) == 3
+
+
+def test_a_silent_writer_is_lost_until_it_speaks_again(store, monkeypatch):
+    append(store, 1)
+    store.pulse(ID, "Thought: so\x00", length=1)
+    revision = store.revision(ID)
+    assert store.draft(ID) == "Thought: so␀"
+    later(monkeypatch, LOST_AFTER + 1)
+    assert (store.get(ID).state, store.rows()[0].status, store.draft(ID)) == ("lost", "lost", None)
+    assert store.revision(ID) != revision
+    store.pulse(ID)
+    assert store.get(ID).state == "running"
+
+
+def test_a_late_draft_does_not_outlive_its_step(store):
+    append(store, 1)
+    store.pulse(ID, "half", length=1)
+    append(store, 2)
+    store.pulse(ID, "half of it", length=1)
+    assert store.draft(ID) is None
+
+
+def test_put_replaces_the_content_and_keeps_name_and_notes(store, where):
+    follower = Store(where)
+    store.put(ID, replace(small(), steps=small().steps[:2]))
+    follower.get(ID)
+    store.rename(ID, "Mine")
+    store.add_note(ID, 2, "me", "here")
+    store.put(ID, small())
+    assert follower.get(ID) == small()
+    assert [(row.title, row.steps) for row in follower.rows()] == [("Mine", 3)]
+    assert len(follower.notes(ID)) == 1
+
+
+def test_a_damaged_run_is_named_and_the_others_are_listed(store):
+    store.add(small())
+    append(store, 1)
+    with store.writing() as connection:
+        connection.execute(schema.chunks.update().filter_by(run_id=ID).values(body=b"junk"))
+    with pytest.raises(StoreError, match=f"Run {ID} is damaged"):
+        store.get(ID)
+    assert {row.title for row in store.rows()} == {"Count the pears", "Unreadable run"}
+
+
+def test_notes(store):
+    run_id = store.add(family())
+    second, first = store.add_note(run_id, 2, "a", "later"), store.add_note(run_id, 1, "b\nc", " x\x00 ")
+    below = store.add_note(child_id(run_id, 2, 0), 3, "a", "below")
+    assert store.notes(run_id) == [first, second]
+    assert (first.author, first.text) == ("b c", "x␀")
+    store.delete_note(run_id, first.id)
+    assert (store.notes(run_id), store.notes(child_id(run_id, 2, 0))) == ([second], [below])
+    for position, text, cause in [(3, "x", "no step 3"), (1, " ", "empty"), (1, "x" * 10_001, "limit")]:
+        with pytest.raises(InputError, match=cause):
+            store.add_note(run_id, position, "a", text)
+
+
+def test_shares_expire_and_are_revoked(store, monkeypatch):
+    run_id = store.add(small())
+    lasting = store.add_share(run_id, b"\x00page", {"step": 2})
+    brief = store.add_share(run_id, b"brief", expires=time.time() + 600)
+    assert store.shares(run_id) == [brief, lasting]
+    assert (store.share(lasting.token), store.snapshot(lasting.token)) == (lasting, b"\x00page")
+    later(monkeypatch, 601)
+    assert (store.shares(), store.snapshot(brief.token), store.snapshot("\x00")) == ([lasting], None, None)
+    store.revoke_share(lasting.token)
+    assert store.share(lasting.token) is None

@@ -41,19 +41,25 @@ def search(run: Run, query: str) -> list[Hit]:
     if not query:
         return []
     literal, whole = _literal(query)
-    pattern, folded = _pattern(literal, whole), literal.casefold()
+    pattern = _pattern(literal, whole)
+
+    def count(text: str) -> int:
+        if whole:
+            return len(pattern.findall(text)) if literal in text else 0
+        return text.lower().count(literal.lower())
+
     hits = []
     for row in rows(run):
-        likely = [(section.part, clean(section.text)) for section in sections(row) if folded in section.text.casefold()]
-        found = [(part, text, match) for part, text in likely if (match := pattern.search(text))]
-        if found:
-            part, text, match = found[0]
-            matches = sum(len(pattern.findall(text)) for _, text, _ in found)
-            hits.append(Hit(row.id, matches, part, _excerpt(text, match.start(), match.end())))
+        # Cleaning is slow, and matters only to a query that may hold the signs that it puts in.
+        texts = [(each.part, each.text if literal.isascii() else clean(each.text)) for each in sections(row)]
+        found = [(matches, part, text) for part, text in texts if (matches := count(text))]
+        if found and (match := pattern.search(found[0][2])):
+            hits.append(Hit(row.id, sum(matches for matches, _, _ in found), found[0][1], _excerpt(match)))
     return hits
 
 
-def _excerpt(text: str, start: int, end: int) -> str:
+def _excerpt(match: re.Match[str]) -> str:
+    text, start, end = match.string, match.start(), match.end()
     line = text.rfind("\n", 0, start) + 1
     first = max(line, start - _BEFORE)
-    return "…" * (first > line) + text[first : end + _AFTER].split("\n", 1)[0].lstrip()
+    return "…" * (first > line) + clean(text[first : end + _AFTER]).split("\n", 1)[0].lstrip()

@@ -13,14 +13,15 @@ from functools import partial
 
 import orjson
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from steplens.dashboard.access import is_loopback
+from steplens.dashboard.bodies import read_body
+from steplens.dashboard.sharing import notes_of
 from steplens.errors import InputError
+from steplens.hosts import is_loopback
 from steplens.model import Json
-from steplens.outline import rows
 from steplens.pages.widgets.viewer import parts
 from steplens.search import search
 from steplens.store import Store, UnknownRun
@@ -42,8 +43,7 @@ def _changes(store: Store, run_id: str, known: str | None) -> Json:
 
 
 def _notes(store: Store, run_id: str) -> Json:
-    suffixes = [f".{row.prefix}"[:-1] for row in rows(store.get(run_id)) if row.kind == "run"]
-    return parts.note_list({suffix: store.notes(run_id + suffix) for suffix in suffixes})
+    return parts.note_list(notes_of(store, store.get(run_id)))
 
 
 def _add_note(store: Store, run_id: str, body: bytes) -> Json:
@@ -92,22 +92,10 @@ async def _serve(store: Store, handler: _Handler, request: Request) -> Response:
         return respond(request, orjson.dumps(handler(store, request.path_params["run"], request, body)))
 
     try:
-        return await run_in_threadpool(answer, await _body(request))
+        return await run_in_threadpool(answer, await read_body(request, _BODY_BYTES))
     except InputError as error:
         status = 404 if isinstance(error, UnknownRun) else 400
         return respond(request, orjson.dumps({"error": clean(str(error))}), status)
-
-
-async def _body(request: Request) -> bytes:
-    body = b""
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _BODY_BYTES:
-                raise InputError("The note is too long.")
-    except ClientDisconnect as error:
-        raise InputError("The request broke off.") from error
-    return body
 
 
 def respond(request: Request, body: bytes, status: int = 200, media_type: str = "application/json") -> Response:

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from smolagents import ChatMessageStreamDelta
 
 import steplens
+from benchmarks import ledger
 from steplens.model import Action, Task
 from steplens.store import Store
 from tests.support.agents import ScriptedModel, code, code_agent
@@ -68,6 +69,26 @@ def test_back_and_other_screens(visit, page):
     page.locator(".steplens-header").get_by_role("link", name="2 errors").click()
     shows(page, 3)
     expect(page.locator(".row")).to_have_count(2)
+
+
+def test_leaving_and_returning_before_streamlit_answers(visit, page):
+    visit(stock(), "&step=2")
+    page.evaluate("steplens.go('./'), history.back()")
+    expect(page).to_have_url(re.compile("step=2$"))
+    shows(page, 2)
+    page.keyboard.press("j")
+    shows(page, 3)
+
+
+def test_the_first_screen_of_the_ledger_run_names_its_faults(visit, page):
+    visit(steplens.load(ledger.succinct_steps(50)))
+    for fault in ("20 KB", "Steps 24–26 fail"):
+        expect(page.locator(".chip", has_text=fault)).to_be_in_viewport()
+    expect(page.locator('.row[data-step="20"]')).to_be_in_viewport(ratio=1)
+    expect(page.locator('.row[data-step="13"] .icon-finding')).to_be_visible()
+    page.keyboard.type("/cents")
+    shows(page, 18)
+    expect(page.locator(".detail mark")).to_be_in_viewport()
 
 
 def test_an_unknown_run_or_step_says_so(visit, page):

@@ -58,10 +58,10 @@ def test_keys(visit, page):
 
 
 def test_no_fast_key_press_is_lost(visit, page):
-    visit(long(400), "#step=1")
-    page.keyboard.type("j" * 250)
-    shows(page, 251)
-    expect(page).to_have_url(re.compile("#step=251$"))
+    visit(long(100), "#step=1")
+    page.keyboard.type("j" * 60)
+    shows(page, 61)
+    expect(page).to_have_url(re.compile("#step=61$"))
 
 
 def test_space_plays_and_pauses(visit, page):

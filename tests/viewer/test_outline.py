@@ -68,6 +68,7 @@ def test_tools_are_the_functions_that_the_run_neither_defines_nor_imports():
         ('"3.5"', ["3.1.2", "3.1.2.answer", "7", "7.answer"]),
         ('"PEARS"', []),
         ("keep a shop", ["system"]),
+        ("␛[31m", ["3"]),
         ("", []),
     ],
 )

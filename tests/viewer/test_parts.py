@@ -6,7 +6,7 @@ import pytest
 from steplens import InputError, load, load_all
 from steplens.dashboard.replay import replay_html
 from steplens.loaders.replay import blocks
-from steplens.model import Action, Agent, Task, Usage
+from steplens.model import Action, Agent, Error, Task, Usage
 from steplens.pages.widgets.viewer import details, parts
 from tests.support import FIXTURES, PUBLIC, needs_public
 from tests.viewer.runs import HOSTILE, build, hostile, long, stock, varied
@@ -77,6 +77,12 @@ def test_unknown_figures_are_not_zero_and_partial_ones_are_marked():
     )
     assert parts.part(partial, "outline")["header"]["tokens"][0] == "≥ 900 in · 10 out"
     assert parts.part(partial, "verdict")["cost"][0].startswith("≈$")
+
+
+def test_the_header_owns_up_to_errors_in_sub_agents():
+    run = build(Action(children=(build(Action(error=Error("E", "m"))),)))
+    header = parts.part(run, "outline")["header"]
+    assert (header["errors"], header["firstError"]) == ("0 errors, 1 in sub-agents", "1.1.1")
 
 
 def test_a_replay_opens_again_as_the_same_run():

@@ -6,6 +6,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from steplens.store import Store
+from tests.support.server import Server
 from tests.viewer.runs import hostile, long, varied
 
 
@@ -43,7 +44,7 @@ def test_a_note_on_a_sub_agents_step_comes_back_under_its_row(ask):
         (b'{"row": "system", "author": "", "text": "t"}', "go on steps"),
         (b'{"row": "99", "author": "", "text": "t"}', "no step 99"),
         (b'{"row": "1", "author": "", "text": " "}', "empty"),
-        (b" " * 201_000, "too long"),
+        (b" " * 201_000, "limit of"),
     ],
     ids=range(6),
 )
@@ -73,8 +74,6 @@ def test_a_link_carries_its_step_and_no_markup_from_the_run(server):
 
 
 def test_a_reader_on_another_machine_gets_compressed_answers(tmp_path):
-    from tests.support.server import Server
-
     with Server(tmp_path / "store", tmp_path / "log", "--public-url", "http://steplens.test") as server:
         url = f"{server.url}/api/viewer/{Store(server.store).add(long(2000))}/parts/outline"
         _, packed = fetch(url, headers={"Host": "steplens.test", "Accept-Encoding": "gzip"})

@@ -24,10 +24,15 @@ def header(run: Run) -> Json:
         "steps": text.plural(len(run.steps), "step"),
         "tokens": _tokens(run),
         "time": "time unknown" if sums.duration is None else text.seconds(sums.duration),
-        "errors": sums.errors,
-        "firstError": next((str(action.position) for action in run.actions if action.error), None),
+        "errors": _errors(run),
+        "firstError": next((row.id for row in rows(run) if isinstance(row.step, Action) and row.step.error), None),
         "warnings": [text.clean(warning) for warning in run.warnings],
     }
+
+
+def _errors(run: Run) -> str:
+    own, *below = (totals(agent).errors for agent in run.family())
+    return text.plural(own, "error") + f", {sum(below):,} in sub-agents" * any(below)
 
 
 def _tokens(run: Run) -> tuple[str, str]:

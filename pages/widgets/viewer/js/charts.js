@@ -5,7 +5,8 @@ const CHART_SIZE = 1000;
 /** A round number at or above `peak`, whose half is round too. */
 function axisTop(peak) {
   const unit = 10 ** Math.floor(Math.log10(peak || 1));
-  return unit * [1, 2, 3, 4, 6, 8, 10].find((factor) => factor * unit >= peak);
+  if (unit === 1) return 2 * Math.ceil(peak / 2) || 2;
+  return unit * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((factor) => factor * unit >= peak);
 }
 
 /**
@@ -49,7 +50,7 @@ function chartView(viewer, { title, steps, series, format = count, short = compa
   return el(
     "figure.chart",
     el("figcaption", el("h3", title), legend, limited && el("small", `┄ ${limit.name}`)),
-    el(".axis.up", [top, top / 2, 0].map((value) => el("small", short(value)))),
+    el(".axis.up", [top, top / 2, 0].map((value) => el("small", short(value).replace(/\.0(?=[kMB])/, "")))),
     plot,
     el(".axis.along", el("small", `Step ${steps[0]}`), el("small", `Step ${steps.at(-1)}`)),
   );

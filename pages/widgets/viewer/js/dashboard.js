@@ -2,15 +2,14 @@
 
 /** The one timeline of this page: {run, viewer, cover}. */
 let current = null;
-/** Streamlit keeps its own copy of the query, and learns of ours only from a "popstate". */
-let streamlitIsBehind = false;
+/** The element that Streamlit last gave it. */
+let place = null;
 
 const openRun = () => (location.pathname.endsWith("/timeline") ? new URLSearchParams(location.search).get("run") : null);
 
 function openTimeline(run, opening, parent) {
   closeTimeline();
-  const address = Object.assign(new Address("search"), { onwrite: () => (streamlitIsBehind = true) });
-  current = { run, viewer: new Viewer(serverSource(run), address, opening) };
+  current = { run, viewer: new Viewer(serverSource(run), new Address("search"), opening) };
   parent.append(current.viewer.host);
   current.viewer.start();
 }
@@ -25,21 +24,23 @@ function closeTimeline() {
 function firstPaint(cover, run, opening) {
   const theme = remembered(`stActiveTheme-${location.pathname}-v2`);
   cover.style.colorScheme = { '"Light"': "light", '"Dark"': "dark" }[theme] ?? "light dark";
+  document.title = "Timeline · steplens";
   openTimeline(run, opening, cover);
   current.cover = cover;
 }
 
-async function mountTimeline(parent, run) {
-  if (run !== openRun() || (current?.run === run && current.viewer.host.parentNode === parent)) return;
+/** Streamlit calls this at each rerun, and may skip one that is overtaken, so the address decides what is shown. */
+async function mountTimeline() {
+  const run = openRun();
+  if (!run || !place?.isConnected) return;
+  const opening = current?.run !== run && (await serverSource(run).opening(new Address("search").read().step).catch((error) => error));
+  if (run !== openRun() || !place.isConnected) return;
+  place.querySelector("[role=alert]")?.remove();
   if (current?.run === run) {
-    current.viewer.moveTo(parent);
-    return current.cover?.remove();
-  }
-  const opening = await serverSource(run).opening(new Address("search").read().step).catch((error) => error);
-  if (run !== openRun() || current?.run === run || !parent.isConnected) return;
-  parent.querySelector(".steplens-failure")?.remove();
-  if (opening instanceof Error) parent.append(el("p.steplens-failure", { role: "alert" }, opening.message));
-  else openTimeline(run, opening, parent);
+    if (current.viewer.host.parentNode !== place) current.viewer.moveTo(place);
+    current.cover?.remove();
+  } else if (opening instanceof Error) place.append(el("p", { role: "alert" }, opening.message));
+  else openTimeline(run, opening, place);
 }
 
 const verdicts = new Map();
@@ -64,22 +65,16 @@ async function mountHeader(parent, { run, revision, header }) {
   if (verdict.failure) verdicts.clear();
 }
 
-addEventListener("popstate", (event) => {
-  streamlitIsBehind = false;
-  if (!current || event.state === "steplens") return;
-  if (current.run === openRun()) current.viewer.followAddress();
-  else closeTimeline();
+addEventListener("popstate", () => {
+  if (current && current.run === openRun()) return current.viewer.followAddress();
+  closeTimeline();
+  mountTimeline();
 });
 
-/** Telling Streamlit costs a rerun, so it waits until the reader turns to something outside the viewer. */
-function catchUp(event) {
-  if (!streamlitIsBehind || !current || event.composedPath().includes(current.viewer.host)) return;
-  dispatchEvent(new PopStateEvent("popstate", { state: "steplens" }));
+function mount({ parentElement, data }) {
+  if (data.header) return void mountHeader(parentElement, data);
+  place = parentElement;
+  mountTimeline();
 }
-addEventListener("pointerdown", catchUp, true);
-addEventListener("focusin", catchUp, true);
 
-const EXPORTS = {
-  firstPaint,
-  mount: ({ parentElement, data }) => void (data.header ? mountHeader(parentElement, data) : mountTimeline(parentElement, data.run)),
-};
+const EXPORTS = { firstPaint, mount };

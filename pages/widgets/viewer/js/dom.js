@@ -78,6 +78,7 @@ function showDialog(frame, title, ...content) {
 }
 
 const notice = (tone, ...content) => el(`.notice.${tone}`, { role: tone === "bad" ? "alert" : null }, content);
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const count = (number) => String(Math.round(number)).replace(/\B(?=(\d{3})+$)/g, ",");
 const plural = (number, noun, nouns = `${noun}s`) => `${count(number)} ${number === 1 ? noun : nouns}`;

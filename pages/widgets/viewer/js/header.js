@@ -6,7 +6,6 @@ const statusBadge = ({ status, outcome }) => el(`span.badge.status-${status}`, o
 
 function headerView(header, verdict, link) {
   const figure = (name, text, title) => el(`span.figure-${name}`, { title }, text);
-  const errors = plural(header.errors, "error");
   const facts = el(
     ".headline",
     el("h1", { title: header.title }, header.title),
@@ -18,7 +17,7 @@ function headerView(header, verdict, link) {
       figure("tokens", ...header.tokens),
       figure("cost", ...(verdict?.cost ?? ["cost …"])),
       figure("time", header.time, "Time spent in steps."),
-      figure("errors", header.errors ? link({ errors: "1", step: header.firstError }, errors) : errors),
+      figure("errors", header.firstError ? link({ errors: "1", step: header.firstError }, header.errors) : header.errors),
     ),
   );
   return [facts, el(".findings", findingChips(header, verdict, link))];
@@ -29,11 +28,11 @@ function findingChips({ warnings }, verdict, link) {
     setAttributes(link({ step }, icon(name), el("span", text)), { class: `chip chip-${name}`, title });
   const findings = verdict?.findings ?? [];
   const shown = findings.slice(0, SHOWN_FINDINGS - Math.min(warnings.length, 1));
-  const rest = findings.length - shown.length + Math.max(warnings.length - 1, 0);
+  const all = findings.length + warnings.length;
   return [
     warnings.length && chip("run", "warning", warnings[0], warnings[0]),
     shown.map(({ step, message, remedy }) => chip(`${step ?? "run"}`, "finding", message, `${message}\n\n${remedy}`)),
-    rest && link({ step: "run" }, `${rest} more`),
+    (all >= SHOWN_FINDINGS || warnings.length > 1) && link({ step: "run" }, `All ${all}`),
     verdict && !findings.length && el("span.muted", verdict.failure ?? "No findings"),
   ];
 }

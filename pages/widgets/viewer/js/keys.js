@@ -7,9 +7,9 @@ const KEYS = {
   Move: [
     [["j", "ArrowDown", "ArrowRight"], "Next step", (viewer) => viewer.move(1)],
     [["k", "ArrowUp", "ArrowLeft"], "Previous step", (viewer) => viewer.move(-1)],
-    [["e"], "Next error", (viewer) => viewer.seek(1, "errors", isError)],
-    [["E"], "Previous error", (viewer) => viewer.seek(-1, "errors", isError)],
-    [["t"], "Next turn", (viewer) => viewer.seek(1, "turns", (row) => row.kind === "task" && !row.depth)],
+    [["e"], "Next error", (viewer) => viewer.seek(1, "error", isError)],
+    [["E"], "Previous error", (viewer) => viewer.seek(-1, "error", isError)],
+    [["t"], "Next turn", (viewer) => viewer.seek(1, "turn", (row) => row.kind === "task" && !row.depth)],
     [["Home"], "First row", (viewer) => viewer.open(viewer.list.shown[0])],
     [["End"], "Last row", (viewer) => viewer.open(viewer.list.shown.at(-1))],
     [["g"], "Go to a step", (viewer) => viewer.detail.position.focus()],
@@ -29,8 +29,8 @@ const KEYS = {
   ],
   Find: [
     [["/"], "Search", ({ filters }) => (filters.input.focus(), filters.input.select())],
-    [["n"], "Next match", (viewer) => viewer.seek(1, "matches", (row) => viewer.filters.hits?.has(row.id))],
-    [["N"], "Previous match", (viewer) => viewer.seek(-1, "matches", (row) => viewer.filters.hits?.has(row.id))],
+    [["n"], "Next match", (viewer) => viewer.seek(1, "matching row", (row) => viewer.filters.hits?.has(row.id))],
+    [["N"], "Previous match", (viewer) => viewer.seek(-1, "matching row", (row) => viewer.filters.hits?.has(row.id))],
     [["o"], "Where the selection came from", (viewer) => viewer.detail.trace()],
     [["Escape"], "Clear search and filters", (viewer) => viewer.filters.clear()],
     [["?"], "These keys", (viewer) => showKeys(viewer)],

@@ -45,7 +45,7 @@ class Live {
     const { viewer } = this;
     let took = 0;
     while (viewer.source.changes && viewer.run.header.state) {
-      await new Promise((resolve) => setTimeout(resolve, Math.max(took, this.running ? RUNNING_MS : RESTING_MS)));
+      await pause(Math.max(took, this.running ? RUNNING_MS : RESTING_MS));
       if (signal.aborted) return;
       const started = performance.now();
       if (!document.hidden) await this.#ask(signal);

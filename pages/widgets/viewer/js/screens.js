@@ -45,7 +45,7 @@ function pruningScreen(viewer, { caption, caveat, steps, window, columns, polici
   const limit = { name: "context window", value: window };
   const money = { format: dollars, short: dollars };
   return [
-    el("p.muted", caption),
+    el("p.muted", `Pricing: ${caption}`),
     el("table", el("thead", head), el("tbody", policies.map(line))),
     steps.length &&
       el(

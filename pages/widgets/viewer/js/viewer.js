@@ -1,7 +1,7 @@
 // The timeline. It holds one state, which is also the address, and has its parts draw it.
 
 /** Cost and findings are worked out over the whole run, so a running one gets them no more often than this. */
-const VERDICT_MS = 2500;
+const VERDICT_MS = 2000;
 
 class Viewer {
   /** The selected row, or undefined if the address names one that the run lacks. */
@@ -9,8 +9,7 @@ class Viewer {
   verdict;
   #findings = new Map();
   #listening;
-  #verdictOf;
-  #verdictTimer;
+  #judging = false;
   #toastTimer;
 
   /** `opening` has the first parts, a live run's revision, and perhaps a step for an address that names none. */
@@ -76,11 +75,11 @@ class Viewer {
   /** Open the nearest row in one direction that passes a test, going round at the ends. */
   seek(by, what, test) {
     const rows = (this.filters.active ? this.list.shown : this.run.rows).filter(test);
-    if (!rows.length) return this.say(`No ${what}${this.filters.active ? " in these rows" : ""}`);
+    if (!rows.length) return this.say(`No ${what}s${this.filters.active ? " in this list" : ""}`);
     const here = this.row?.index ?? -1;
     const next = by > 0 ? rows.find((row) => row.index > here) : rows.findLast((row) => row.index < here);
     this.open(next ?? rows.at(by > 0 ? 0 : -1), "move");
-    this.say(`${count(rows.indexOf(this.row) + 1)} of ${count(rows.length)} ${what}`);
+    this.say(`${capital(what)} ${count(rows.indexOf(this.row) + 1)} of ${count(rows.length)}`);
   }
 
   /** A link to another state of this viewer. */
@@ -112,8 +111,7 @@ class Viewer {
     if (this.state.q) this.filters.search();
     if (this.live.following) this.list.reveal();
     this.#drawSelection();
-    if (!this.live.running) this.#loadVerdict();
-    else this.#verdictTimer ??= setTimeout(() => this.#loadVerdict(), VERDICT_MS);
+    this.#loadVerdict();
   }
 
   /** Move the host within the document, which would otherwise reset its scrolling and focus. */
@@ -157,11 +155,18 @@ class Viewer {
   }
 
   async #loadVerdict() {
-    clearTimeout(this.#verdictTimer);
-    this.#verdictTimer = null;
-    const asked = (this.#verdictOf = this.run);
-    const verdict = await asked.part("verdict").catch(failedVerdict);
-    if (asked !== this.#verdictOf) return;
+    if (this.#judging) return;
+    this.#judging = true;
+    for (let judged; judged !== this.run && !this.#listening.signal.aborted; ) {
+      judged = this.run;
+      const started = performance.now();
+      this.#takeVerdict(await judged.part("verdict").catch(failedVerdict));
+      if (this.live.running) await pause(Math.max(VERDICT_MS, 4 * (performance.now() - started)));
+    }
+    this.#judging = false;
+  }
+
+  #takeVerdict(verdict) {
     this.verdict = verdict;
     this.#findings = new Map();
     for (const finding of verdict.findings) {

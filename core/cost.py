@@ -30,8 +30,11 @@ class Pricing:
             return self.prices or prices_of(self.model, time)
         return prices_of(model, time) or prices_of(run.agent.model if model else run.model, time)
 
-    def window_for(self, run: Run) -> int | None:
-        return context_window(self.model or run.model)
+    def window_for(self, run: Run, model: str | None = None) -> int | None:
+        """As listed, unless the run's own model read more than that from its cache: listings go stale."""
+        window = context_window(self.model or model or run.model)
+        is_own = self.model in (None, model or run.model)
+        return None if window and is_own and _largest_cache_read(run) > window else window
 
     def cache_for(self, run: Run) -> Cache:
         """By default, what the recorded cached tokens show, or else what the provider does unasked."""
@@ -56,6 +59,11 @@ AS_RUN = Pricing()
 def _recorded_cache(run: Run) -> tuple[int | None, int | None]:
     used = usages(run)
     return known_sum(usage.cached_tokens for usage in used), known_sum(usage.cache_write_tokens for usage in used)
+
+
+@derived
+def _largest_cache_read(run: Run) -> int:
+    return max((step.usage.cached_tokens or 0 for step in run.steps if step.usage), default=0)
 
 
 class CallCost(NamedTuple):
@@ -102,12 +110,17 @@ def modelled_cost(run: Run, tokens: Tokens, pricing: Pricing = AS_RUN) -> Cost:
 
 def run_cost(run: Run, pricing: Pricing = AS_RUN) -> Cost:
     """The best figure for the run as it happened: recorded dollars and cache reads, wherever the source has them."""
-    return _as_run(run) if pricing == AS_RUN else _run_cost(run, pricing)
+    known = _known_costs(run)
+    if (cost := known.get(pricing)) is None:
+        for old in list(known)[:-2]:
+            known.pop(old, None)
+        cost = known[pricing] = _run_cost(run, pricing)
+    return cost
 
 
 @derived
-def _as_run(run: Run) -> Cost:
-    return _run_cost(run, AS_RUN)
+def _known_costs(run: Run) -> dict[Pricing, Cost]:
+    return {}
 
 
 def _run_cost(run: Run, pricing: Pricing) -> Cost:

@@ -1,6 +1,7 @@
 """Atoms: values too particular to guess, such as a URL, a path, a literal, a long number or an identifier."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -15,7 +16,8 @@ _TOKEN = re.compile(
 )
 _NUMBER = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
 _DISTINCTIVE = re.compile(r"[\d_./]|[a-z][A-Z]")
-_WORD_BYTES = bytes(byte if byte < 128 and (chr(byte).isalnum() or byte == 95) else 32 for byte in range(256))
+_WORD_CHARACTERS = frozenset(string.ascii_letters + string.digits + "_")
+_WORD_BYTES = bytes(byte if chr(byte) in _WORD_CHARACTERS else 32 for byte in range(256))
 
 
 class Atom(NamedTuple):
@@ -109,7 +111,7 @@ def find(atom: str, text: str) -> int:
 def _continues(edge: str, beyond: str) -> bool:
     if edge.isdigit() and beyond[:1] == "." and beyond[1:].isdigit():
         return True
-    return bool(_words(edge) and _words(beyond[:1]))
+    return edge in _WORD_CHARACTERS and beyond[:1] in _WORD_CHARACTERS
 
 
 def _words(text: str) -> list[bytes]:

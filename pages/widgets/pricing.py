@@ -1,6 +1,6 @@
 """The model, prices and cache that costs are worked out with. They live in the address."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import streamlit as st
@@ -37,12 +37,12 @@ _PARAMETERS: dict[str, Callable[[str], Any]] = {
 """In the order of the fields of `Pricing`."""
 
 
-def chosen_pricing() -> Pricing:
-    """What the address says, passing over what is not valid. `pricing_controls` reports that."""
+def chosen_pricing(query: Mapping[str, str]) -> Pricing:
+    """What an address's parameters say, passing over what is not valid. `pricing_controls` reports that."""
 
     def quietly(name: str) -> Any:
         try:
-            return _PARAMETERS[name](st.query_params[name])
+            return _PARAMETERS[name](query[name])
         except (KeyError, ValueError):
             return None
 

@@ -39,7 +39,7 @@ def show_sizes(simulations: Sequence[Simulation], window: int | None) -> None:
     """The recorded run comes first."""
     series = [[call.input for call in simulation.tokens.calls] for simulation in simulations]
     chart = _lines(simulations, series, "%{y:,} tokens")
-    remark = "context window unknown" if window is None else f"listed context window {count(window)}"
+    remark = "context window unknown" if window is None else f"context window {count(window)}"
     if window is not None and window <= 3 * max(map(max, series)):
         chart.add_hline(window, line={"color": palette.RED, "dash": "dot", "width": 1}, name="Window", showlegend=True)
     elif window is not None:

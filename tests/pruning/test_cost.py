@@ -121,6 +121,11 @@ def test_a_prefix_is_stripped(name):
     assert context_window(name) == 128_000
 
 
+def test_a_listed_window_that_the_run_disproves_is_unknown():
+    run = run_of(act(usage=Usage(200_000, 1, 190_000)), model="gpt-4o")
+    assert (Pricing().window_for(run), Pricing("gpt-4o-mini").window_for(run)) == (None, 128_000)
+
+
 def test_every_model_on_offer_has_a_price():
     assert "openai/gpt-4o" in model_names()
     assert [name for name in model_names() if prices_of(name) is None] == []

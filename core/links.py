@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 DEFAULT_PORT = 8541
 
 
-def address(page: str, **query: str | int | Sequence[str] | None) -> str:
+def address(page: str, /, **query: str | int | Sequence[str] | None) -> str:
     """A screen's address relative to the dashboard's root, such as `timeline?run=ID&step=3`.
 
     A trailing underscore is dropped from a name, for `with_`.

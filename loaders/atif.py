@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from steplens.loaders.chat import tools_of
-from steplens.loaders.chat.dialects import content_entry
+from steplens.loaders.chat.content import content_entry
 from steplens.loaders.conversation import Entry, assemble, messages_of, steps_of
 from steplens.loaders.loose import decoded, dig, first, items, mapping, moment, word
 from steplens.loaders.usage import read_usage

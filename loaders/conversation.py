@@ -43,6 +43,8 @@ class Entry:
     error: Error | None = None
     joins: bool = False
     """A reply that goes on with the one before it, unless a result came in between."""
+    resumes: bool = False
+    """More of the same reply as the one before it, whatever results came in between."""
     name: str = ""
     time: float | None = None
     """When the message was complete."""
@@ -82,7 +84,7 @@ def grouped(entries: Iterable[Entry]) -> list[list[Entry]]:
 
 def _belongs(entry: Entry, group: list[Entry]) -> bool:
     if entry.kind == "reply":
-        return entry.joins and group[-1].kind == "reply"
+        return (entry.joins and group[-1].kind == "reply") or (entry.resumes and group[0].kind == "reply")
     if entry.kind == "aside":
         return group[0].kind != "system"
     return entry.kind == "result" and group[0].kind == "reply"

@@ -2,9 +2,11 @@
 
 from steplens.describe import as_text
 from steplens.loaders.chat import shell, smolagents
-from steplens.loaders.chat.dialects import entries_of, kind_of, text_of, unwrapped
+from steplens.loaders.chat.content import text_of
+from steplens.loaders.chat.dialects import entries_of, kind_of
+from steplens.loaders.chat.envelopes import unwrapped
 from steplens.loaders.conversation import answered, assemble, steps_of
-from steplens.loaders.loose import decoded, first, from_repr, items, mapping, word
+from steplens.loaders.loose import decoded, dig, first, from_repr, items, mapping, word
 from steplens.loaders.usage import read_usage
 from steplens.model import Action, Agent, Json, Run, Step, Tool, Usage
 
@@ -30,7 +32,9 @@ def _is_empty_run(record: dict[str, Json]) -> bool:
 
 
 def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
-    history, around = ([], value) if isinstance(value, dict) else (value, wrapper)
+    history, around = (
+        (_without_agent(value), value) if isinstance(value, dict) else (_with_reply(value, wrapper), wrapper)
+    )
     entries = entries_of(history)
     answer, failure, warnings = shell.ending(history, around)
     if smolagents.wrote(entries):
@@ -60,6 +64,20 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
     return [run]
 
 
+def _without_agent(record: dict[str, Json]) -> list[Json]:
+    """The benchmark's baseline asks the model directly, and keeps its answer in place of a history."""
+    if not record.get("answer") or record.get("intermediate_steps") != record["answer"]:
+        return []
+    return [{"role": "user", "content": record["question"]}, {"role": "assistant", "content": record["answer"]}]
+
+
+def _with_reply(history: list[Json], wrapper: dict[str, Json]) -> list[Json]:
+    """A logged request has the model's last reply beside its messages."""
+    response = wrapper.get("response") if "choices" not in wrapper else wrapper
+    is_open = kind_of(unwrapped(history[-1])) != "reply"
+    return [*history, response] if is_open and kind_of(mapping(response)) == "reply" else history
+
+
 def _agent_type(steps: list[Step], format_name: str) -> str | None:
     acted = [step for step in steps if isinstance(step, Action) and step.calls]
     if not acted or not format_name.startswith("smolagents"):
@@ -75,7 +93,9 @@ def _whole_usage(wrapper: dict[str, Json]) -> Usage | None:
         "total_usage",
         *(() if {"choices", "response"} & set(wrapper) else ("usage",)),
     )
-    return read_usage(from_repr(first(wrapper, *keys)))
+    stats = mapping(dig(wrapper, "info.model_stats"))
+    swe_agent = {"input": stats.get("tokens_sent"), "output": stats.get("tokens_received")}
+    return read_usage(from_repr(first(wrapper, *keys))) or read_usage(swe_agent)
 
 
 def tools_of(schemas: Json) -> tuple[Tool, ...]:

@@ -1,15 +1,14 @@
 """Chat messages as OpenAI (chat and Responses), Anthropic, LangChain and smolagents write them, read into entries."""
 
-import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-from steplens.describe import as_text
+from steplens.loaders.chat.content import Body, call_of, result_of, text_of
+from steplens.loaders.chat.envelopes import unwrapped
 from steplens.loaders.conversation import Entry, EntryKind
-from steplens.loaders.loose import decoded, dig, first, from_repr, items, mapping, moment, word
-from steplens.loaders.steps.images import describe_image
-from steplens.loaders.usage import read_usage
-from steplens.model import Error, Image, Json, ToolCall
+from steplens.loaders.loose import dig, first, items, mapping, moment, word
+from steplens.loaders.usage import amount, read_usage
+from steplens.model import Json
 
 _KINDS: dict[str, EntryKind] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -17,7 +16,6 @@ _KINDS: dict[str, EntryKind] = {
     **dict.fromkeys(("assistant", "ai", "model", "gpt", "tool-call"), "reply"),
     **dict.fromkeys(("tool", "function", "tool-response", "ipython", "observation"), "result"),
 }
-_MESSAGE_REPR = re.compile(r"\w*Message(Chunk)?\(|\{'role':")
 _BODY = ("content", "value", "parts", "tool_calls", "function_call")
 _USAGE = (
     "usage_metadata",
@@ -30,20 +28,6 @@ _USAGE = (
 )
 _MODEL = ("model", "extra.response.model", "response_metadata.model_name", "response_metadata.model", "raw.model")
 _REASONING = ("reasoning_content", "reasoning", "thinking", "additional_kwargs.reasoning_content")
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call")
-
-
-def unwrapped(item: Json) -> dict[str, Json]:
-    """The message itself, out of a repr or out of the envelope that LangChain or a session log puts around it."""
-    message = mapping(from_repr(item) if isinstance(item, str) and _MESSAGE_REPR.match(item) else item)
-    if "role" in message:
-        return message
-    if "lc" in message and items(message.get("id")):
-        return {"_type": message["id"][-1], **mapping(message.get("kwargs"))}
-    for key in ("data", "message", "payload"):
-        if "type" in message and isinstance(message.get(key), dict):
-            return {"type": message["type"], "timestamp": message.get("timestamp"), **message[key]}
-    return message
 
 
 def role_of(message: dict[str, Json]) -> str:
@@ -78,10 +62,10 @@ def entries_of(history: Iterable[Json]) -> list[Entry]:
         message = unwrapped(item)
         found = list(_entries(message)) or [_note(message, item)]
         if found[0].kind == "reply":
-            # A Responses reply is several items; a session log writes each block of a reply under one id.
-            this_id = word(message, "id")
-            goes_on = bool(entries) and entries[-1].joins and not entries[-1].text
-            found[0].joins |= goes_on or (this_id is not None and this_id == last_id)
+            # A Responses reply is several items. A log writes each block of a reply, with its usage, under one id.
+            this_id = word(message, "id") if "message" in mapping(item) else None
+            found[0].joins |= bool(entries) and entries[-1].joins and not entries[-1].text
+            found[0].resumes = this_id is not None and this_id == last_id
             last_id = this_id
             found[0].facts |= _facts(message)
         found[0].raw = item
@@ -100,6 +84,8 @@ def _note(message: dict[str, Json], item: Json) -> Entry:
 
 def _facts(message: dict[str, Json]) -> dict[str, Json]:
     usage = next((usage for path in _USAGE if (usage := read_usage(dig(message, path)))), None)
+    if usage and (cost := amount(first(message, "extra.cost", "cost"))):
+        usage = replace(usage, cost_usd=cost)
     return {name: value for name, value in (("usage", usage), ("model", word(message, *_MODEL))) if value}
 
 
@@ -111,11 +97,11 @@ def _entries(message: dict[str, Json]) -> Iterator[Entry]:
                 entry.joins = place > 0
                 yield entry
     elif kind == "result":
-        yield _result(message, role)
+        yield result_of(message, role)
     elif kind == "reply":
         yield from _reply(message, role)
     elif kind is not None:
-        body = _Body.of(first(message, "content", "value", "parts"))
+        body = Body.of(first(message, "content", "value", "parts"))
         yield from body.results
         if body.texts or body.images or not body.results:
             yield Entry("aside" if body.results else kind, body.text, images=tuple(body.images))
@@ -128,7 +114,7 @@ def _reply(message: dict[str, Json], role: str) -> Iterator[Entry]:
     if role not in _KINDS:
         yield Entry("reply", calls=(call_of(message),), joins=True)
         return
-    body = _Body.of(first(message, "content", "value", "parts"))
+    body = Body.of(first(message, "content", "value", "parts"))
     listed = items(message.get("tool_calls")) or items(dig(message, "additional_kwargs.tool_calls"))
     listed = listed or [call for call in [first(message, "function_call", "additional_kwargs.function_call")] if call]
     yield Entry(
@@ -140,76 +126,3 @@ def _reply(message: dict[str, Json], role: str) -> Iterator[Entry]:
         name=role,
     )
     yield from body.results
-
-
-def call_of(call: dict[str, Json]) -> ToolCall:
-    arguments = first(call, "function.arguments", "arguments", "args", "input", "action")
-    name = word(call, "function.name", "name", "type") or "tool"
-    return ToolCall(name, decoded(arguments), word(call, "call_id", "id"))
-
-
-def _result(block: dict[str, Json], role: str = "") -> Entry:
-    body = _Body.of(first(block, "content", "output", "value", "parts", "response"))
-    body = _Body([result.text for result in body.results], body.images) if body.results else body
-    failed = block.get("is_error") is True or block.get("status") == "error" or body.text.startswith("Error: ")
-    error = Error("ToolError", body.text) if failed else None
-    return Entry("result", body.text, images=tuple(body.images), error=error, name=role)
-
-
-def content_entry(kind: EntryKind, content: Json) -> Entry:
-    """An entry of the text and images in a message's content."""
-    body = _Body.of(content)
-    return Entry(kind, body.text, images=tuple(body.images))
-
-
-def text_of(content: Json) -> str:
-    return _Body.of(content).text
-
-
-@dataclass(slots=True)
-class _Body:
-    """A message's content, sorted by the kind of block."""
-
-    texts: list[str] = field(default_factory=list)
-    images: list[Image] = field(default_factory=list)
-    thoughts: list[str] = field(default_factory=list)
-    calls: list[ToolCall] = field(default_factory=list)
-    results: list[Entry] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return "\n".join(self.texts)
-
-    @classmethod
-    def of(cls, content: Json) -> "_Body":
-        body = cls()
-        if isinstance(content, list) and all(isinstance(b, str) or word(b, "type", "text") for b in content):
-            for block in content:
-                body._take(block if isinstance(block, dict) else {"text": block})
-        elif content is not None:
-            body.texts.append(as_text(content))
-        return body
-
-    def _take(self, block: dict[str, Json]) -> None:
-        kind = word(block, "type") or "text"
-        if kind in _CALL_BLOCKS:
-            self.calls.append(call_of(block))
-        elif kind.endswith(("tool_result", "tool_call_response")):
-            self.results.append(_result(block))
-        elif kind in ("thinking", "reasoning", "redacted_thinking"):
-            self.thoughts += filter(None, [text_of(first(block, "thinking", "reasoning", "text", "summary"))])
-        elif kind in ("image", "image_url", "input_image"):
-            self.images.append(image_of(block))
-        elif kind.endswith("text") and (text := first(block, "text", "content")) is not None:
-            self.texts.append(as_text(text))
-        elif kind in ("document", "file", "input_file", "audio", "input_audio"):
-            self.texts.append(f"[{kind}]")
-        else:
-            self.texts.append(as_text(block))
-
-
-def image_of(block: dict[str, Json]) -> Image:
-    """The picture if the block holds it. One that it only names is never fetched or opened."""
-    return describe_image(
-        first(block, "source.data", "image_url.url", "image_url", "image.url", "image", "base64", "data")
-    )

@@ -7,10 +7,11 @@ from steplens.loaders.conversation import Entry
 from steplens.loaders.loose import dig, first, word
 from steplens.loaders.usage import read_usage
 from steplens.model import Error, Json, ToolCall
+from steplens.text import one_line
 
 _OBSERVATION = re.compile(r"\s*(<returncode>|<tool_response>|<tool_result>|observation:|api output:)", re.IGNORECASE)
 _COMMAND = re.compile(r"^```(?:bash|mswea_bash_command)[ \t]*\n", re.MULTILINE)
-_LIMITS = ("LimitsExceeded", "TimeExceeded")
+_STOP = "###STOP###"
 
 
 def is_mini_swe(entries: list[Entry], wrapper: dict[str, Json]) -> bool:
@@ -25,18 +26,27 @@ def reread(entries: list[Entry], *, mini_swe: bool) -> list[Entry]:
     asked = False
     for entry in entries:
         last = found[-1] if found else Entry("system")
-        if entry.kind == "note" and entry.name == "exit" and found:
+        if found and _is_sign_off(entry):
             found.append(replace(entry, kind="aside", seen=""))
         elif dig(entry.raw, "extra.interrupt_type") == "FormatError":
             # The reply that broke the format was paid for, but is kept out of the history.
             found.append(Entry("reply", facts={"usage": read_usage(dig(entry.raw, "extra.response.usage"))}))
             found.append(replace(entry, kind="result", error=Error("FormatError", entry.text)))
-        elif entry.kind == "task" and last.kind == "reply" and asked and (mini_swe or _OBSERVATION.match(entry.text)):
+        elif entry.kind == "task" and last.kind == "reply" and asked and (mini_swe or _is_observation(entry)):
             found.append(replace(entry, kind="result"))
         else:
             found.append(_with_command(entry) if mini_swe and entry.kind == "reply" else entry)
         asked |= entry.kind == "task"
     return found
+
+
+def _is_sign_off(entry: Entry) -> bool:
+    """A harness's last word, which no model saw."""
+    return (entry.kind == "note" and entry.name == "exit") or (entry.kind == "task" and _STOP in entry.text)
+
+
+def _is_observation(entry: Entry) -> bool:
+    return bool(_OBSERVATION.match(entry.text)) or dig(entry.raw, "message_type") == "observation"
 
 
 def _with_command(reply: Entry) -> Entry:
@@ -48,12 +58,14 @@ def _with_command(reply: Entry) -> Entry:
 
 
 def ending(history: list[Json], wrapper: dict[str, Json]) -> tuple[str | None, str | None, tuple[str, ...]]:
-    """What mini-swe-agent's exit status means: (answer, failure, warnings)."""
+    """What the exit status of mini-swe-agent or SWE-agent means: (answer, failure, warnings)."""
     facts = {"info": wrapper.get("info"), "last": history[-1] if history else None}
     status = word(facts, "info.exit_status", "last.extra.exit_status")
-    if status == "Submitted":
+    if status is None:
+        return None, None, ()
+    if status.lower().startswith("submitted"):
         submission = first(facts, "info.submission", "last.extra.submission")
         return submission if isinstance(submission, str) else "", None, ()
-    if status in _LIMITS:
-        return None, None, (f"The agent stopped at one of its limits ({status}).",)
-    return None, status, ()
+    if status.endswith(("Error", "Exception")):
+        return None, status, ()
+    return None, None, (f"The agent stopped with the status {one_line(status, 60)}.",)

@@ -8,19 +8,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from steplens.loaders.chat.dialects import call_of
+from steplens.describe import as_text
 from steplens.loaders.conversation import Entry, final_answer
 from steplens.loaders.loose import decoded, from_repr, items, mapping, word
-from steplens.loaders.steps.fields import INTERPRETER
+from steplens.loaders.steps.fields import INTERPRETER, read_calls
 from steplens.model import MAX_STEPS_ERROR, Error, ToolCall
 from steplens.prompts.render import CALL_HEAD, PROCEED, TASK_HEAD, split_observation
 
 _RETRY = "\nNow let's retry: take care not to repeat previous errors!"
 _ERROR_HEAD = re.compile(r"(Call id: .*\n)?Error:\n")
-_JOINT = re.compile(
-    r"(?:(?<=different approach\.\n)|(?<=carry out this plan\.))\n"
-    r"|\n(?=New task:\n|Call id: .*\n(?:Error|Observation):\n|Error:\nReached max steps)"
-)
+_CALL_ID = re.compile("Call id: .*")
 _PLAN_HEADS = ("Here are the facts I know", "I still need to solve the task I was given", "[PLAN]:", "[FACTS LIST]:")
 _ERROR_TYPES = {
     "Reached max steps": MAX_STEPS_ERROR,
@@ -28,7 +25,14 @@ _ERROR_TYPES = {
     "Error while parsing tool call": "AgentParsingError",
     "Code execution failed": "AgentExecutionError",
     "Error executing tool": "AgentToolExecutionError",
+    "Unknown tool ": "AgentToolExecutionError",
+    "Argument ": "AgentToolCallError",
+    "Invalid call to tool": "AgentToolCallError",
 }
+_JOINT = re.compile(
+    r"(?:(?<=different approach\.\n)|(?<=carry out this plan\.))\n"
+    rf"|\n(?=New task:\n|Call id: .*\n(?:Error|Observation):\n|Error:\n(?:{'|'.join(_ERROR_TYPES)}))"
+)
 _LAST_OUTPUT = "Last output from code snippet:\n"
 _CODE_BLOCKS = (
     re.compile(r"<code>(.*?)(?:</code>|\Z)", re.DOTALL),
@@ -58,7 +62,10 @@ def reread(entries: Sequence[Entry]) -> list[Entry]:
 def _pieces(entry: Entry) -> Iterator[Entry]:
     texts = [entry.text]
     if entry.kind == "task":
-        texts = _JOINT.split(entry.text)
+        texts = []
+        for text in _JOINT.split(entry.text):
+            is_heading = texts and _CALL_ID.fullmatch(texts[-1])
+            texts.append(f"{texts.pop()}\n{text}" if is_heading else text)
     elif entry.kind == "reply" and (cut := entry.text.rfind(f"\n{CALL_HEAD}[")) >= 0:
         texts = [entry.text[:cut], entry.text[cut + 1 :]]
     if entry.kind == "task" and entry.images and split_observation(texts[0])[0]:
@@ -69,7 +76,8 @@ def _pieces(entry: Entry) -> Iterator[Entry]:
 
 
 def _place(entry: Entry, found: list[Entry]) -> None:
-    text, last = entry.text, found[-1] if found else Entry("system")
+    text = entry.text
+    last = next((earlier for earlier in reversed(found) if earlier.kind != "aside"), Entry("system"))
     if entry.kind == "reply":
         found.append(_reply(entry, last))
     elif entry.kind not in ("task", "result"):
@@ -77,7 +85,7 @@ def _place(entry: Entry, found: list[Entry]) -> None:
     elif text.startswith(TASK_HEAD):
         found.append(replace(entry, kind="task", text=text.removeprefix(TASK_HEAD), seen=text))
     elif text == PROCEED and last.kind in ("reply", "plan"):
-        found[-1] = replace(last, kind="plan", facts={"adds": None})
+        last.kind, last.facts = "plan", {}
         found.append(replace(entry, kind="aside"))
     elif heading := _ERROR_HEAD.match(text):
         message = text[heading.end() :].rsplit(_RETRY, 1)[0]
@@ -89,12 +97,13 @@ def _place(entry: Entry, found: list[Entry]) -> None:
     elif (parts := split_observation(text))[0]:
         found.append(_observation(replace(entry, kind="result", text=parts[1], seen=text), found))
     else:
-        found.append(replace(entry, kind="aside") if entry.images and not text else entry)
+        # smolagents heads every task, so any other user message came with the step before it, as pictures do.
+        found.append(replace(entry, kind="aside") if entry.kind == "task" and last.kind != "system" else entry)
 
 
 def _reply(entry: Entry, last: Entry) -> Entry:
     if entry.text.startswith(CALL_HEAD):
-        calls = tuple(call_of(mapping(call)) for call in items(from_repr(entry.text.removeprefix(CALL_HEAD))))
+        calls = read_calls(items(from_repr(entry.text.removeprefix(CALL_HEAD))))
         facts = {"code": code_in(calls), "answer": final_answer(calls)}
         return replace(entry, text="", calls=calls, seen_calls=entry.text, joins=not last.calls, facts=facts)
     if entry.text.startswith("[PLAN]:") and last.kind == "plan":
@@ -105,15 +114,16 @@ def _reply(entry: Entry, last: Entry) -> Entry:
 
 
 def _observation(entry: Entry, found: list[Entry]) -> Entry:
-    call = next((earlier for earlier in found[-2:] if "code" in earlier.facts), None)
+    call = next((earlier for earlier in found[-3:] if "code" in earlier.facts), None)
     if call and (answer := answer_of(call.facts["code"], entry.text)) is not None:
         entry.facts = {"answer": answer}
     return entry
 
 
 def code_in(calls: Sequence[ToolCall]) -> str | None:
-    """A CodeAgent's code travels as the text argument of a call."""
-    return next((c.arguments for c in calls if c.name == INTERPRETER and isinstance(c.arguments, str)), None)
+    """A CodeAgent's code travels as the argument of a call, parsed if it happens to be JSON."""
+    given = (call.arguments for call in calls if call.name == INTERPRETER)
+    return next((as_text(code) for code in given if code is not None and "code" not in mapping(code)), None)
 
 
 def answer_of(code: str | None, observation: str) -> str | None:

@@ -36,7 +36,7 @@ export default mounted((root, send) => {
   const filters = filterBar();
   const [count, chosen, body] = [h("span.muted.end", { role: "status" }), h("div.row.chosen"), h("div.results")];
   const bar = h("div.row.filters", {}, filters.controls, count);
-  fill(root, h("div.top", {}, bar, chosen), filters.panel, body);
+  fill(root, bar, filters.panel, chosen, body);
   let boxes = [];
 
   function rename({ id, title }) {
@@ -94,7 +94,7 @@ export default mounted((root, send) => {
       "tr",
       {},
       h("td.pick", {}, checkbox([row], `Select ${row.title}`)),
-      h("td.title", {}, h("div", {}, name, h("small.clip", {}, row.source), actions)),
+      h("td.title", {}, h("div", {}, h("span.named", {}, name, h("small.clip", {}, row.source)), actions)),
       h(`td.outcome.${TONES[row.status]}`, {}, row.outcome),
       cell("model", row.model, row.model),
       cell("steps", row.steps),

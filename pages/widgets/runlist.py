@@ -69,12 +69,13 @@ def _query() -> Query:
         for name in runquery.FIGURES
         if (found := address.read(name, None, days if name == "date" else runquery.parse_bounds))
     }
+    files = st.query_params.get_all("file")
     return Query(
         outcome=address.read("outcome", "", runquery.parse_outcome),
         model=st.query_params.get("model", ""),
-        files=st.query_params.get_all("file"),
+        files=files,
         bounds=bounds,
-        order=address.read("sort", runquery.NEWEST, runquery.parse_order),
+        order=address.read("sort", "added" if files else runquery.NEWEST, runquery.parse_order),
     )
 
 
@@ -99,7 +100,7 @@ def _shown(row: RunRow) -> Json:
         "id": row.id,
         "address": links.address("timeline", run=row.id),
         "title": row.title,
-        "source": " · ".join(filter(None, [row.source, row.format])),
+        "source": row.source or row.format,
         "status": row.status,
         "outcome": STATUS_WORDS[row.status],
         "model": row.model,

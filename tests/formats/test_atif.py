@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from steplens import load
+from steplens.model import Usage
+from steplens.prompts import prompts_of
+from steplens.totals import totals
+from tests.formats.chats import opened
+from tests.support import FIXTURES
+
+ASK = {"source": "user", "message": "Go"}
+
+
+def trajectory(*steps, **root):
+    numbered = [{"step_id": number, **step} for number, step in enumerate(steps, 1)]
+    return {"schema_version": "ATIF-v1.7", "agent": {"name": "clerk"}, "steps": numbered, **root}
+
+
+def reply(tokens, *referred, **more):
+    results = [{"content": "Done", "subagent_trajectory_ref": [reference]} for reference in referred]
+    metrics = {"prompt_tokens": tokens, "completion_tokens": 1}
+    return {"source": "agent", "message": "On it", "metrics": metrics, "observation": {"results": results}, **more}
+
+
+@pytest.mark.parametrize("name", ["spec", "usage_key"])
+def test_steps_calls_and_usage(name):
+    run = load(FIXTURES / f"atif/{name}.json")
+    first, second, _ = run.actions
+    assert (run.system_prompt, run.model) == ("You keep the orchard ledger.", "gpt-4o")
+    assert (first.reasoning, first.calls[0].name, first.observation) == ("Two look-ups are needed.", "frost_days", "16")
+    assert (second.usage.input_tokens, second.usage.cached_tokens, second.start - first.start) == (1260, 1152, 4)
+    assert run.turns[0].answer == "Old Mill, with 21."
+
+
+def test_embedded_sub_agents_are_nested_and_absent_ones_reported():
+    child = trajectory(ASK, reply(7), trajectory_id="kid")
+    steps = ASK, reply(10), reply(20, {"trajectory_id": "kid"}), reply(30, {"trajectory_path": "elsewhere.json"})
+    run = opened(trajectory(*steps, subagent_trajectories=[child]))
+    assert [len(action.children) for action in run.actions] == [0, 1, 0]
+    assert (totals(run).input_tokens, totals(run).actions) == (67, 3)
+    assert run.warnings == ("The totals leave out 1 sub-agent run that this file only refers to.",)
+
+
+def test_copied_context_is_in_the_prompt_but_not_the_totals():
+    run = opened(trajectory(ASK, reply(500, is_copied_context=True, message="Earlier"), reply(10)))
+    assert (totals(run).actions, totals(run).input_tokens) == (1, 10)
+    assert [message.text for message in prompts_of(run).at(3)] == ["Go", "Earlier"]
+
+
+def test_a_compaction_is_a_summary():
+    compaction = {"source": "system", "message": "In short", "extra": {"context_management": {"type": "compaction"}}}
+    run = opened(trajectory(ASK, reply(10), compaction, reply(5)))
+    assert [step.kind for step in run.steps] == ["task", "action", "summary", "action"]
+    assert "compacted its context at step 3" in run.warnings[0]
+
+
+def test_final_metrics_count_only_where_no_step_has_any():
+    final = {"total_prompt_tokens": 90, "total_completion_tokens": 9}
+    assert opened(trajectory(ASK, reply(None, metrics=None), final_metrics=final)).usage == Usage(90, 9)
+    assert totals(opened(trajectory(ASK, reply(10), final_metrics=final))).input_tokens == 10
+
+
+def test_a_trajectory_cut_off_keeps_its_whole_steps():
+    text = json.dumps(trajectory(ASK, reply(10), reply(20)))
+    run = load(text[: text.rindex("On it")].encode())
+    assert (totals(run).input_tokens, len(run.warnings)) == (10, 1)

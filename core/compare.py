@@ -67,7 +67,7 @@ def texts(step: Step) -> dict[str, str]:
             "Thought": thought(step),
             "Code" if step.code is not None else "Calls": deed(step),
             "Observation": step.observation,
-            "Error": step.error and f"{step.error.type}: {step.error.message}",
+            "Error": f"{step.error.type}: {step.error.message}" if step.error else None,
             "Answer": step.answer,
         }
     elif isinstance(step, Task | Plan | Summary | Unknown):

@@ -26,7 +26,7 @@ def render() -> None:
         view = st.segmented_control(
             "View",
             _VIEWS,
-            format_func=_VIEWS.get,
+            format_func=_VIEWS.__getitem__,
             required=True,
             label_visibility="collapsed",
             **address.choice("view", list(_VIEWS), "sources"),
@@ -63,9 +63,6 @@ def _diff(run: Run) -> None:
     alike = [step for step, call in calls.items() if step < later and call.view == calls[later].view]
     with earlier_place:
         earlier = _pick_call(run, "From", list(calls), max(alike, default=min(calls)))
-    if idle := [step for step in (earlier, later) if step not in calls]:
-        markup.notice(f"Step {idle[0]} is not a model call, so it has no prompt.", tone="warn")
-        return
     titles = [f"Step {step}'s prompt" + ", rebuilt from the steps" * calls[step].rebuilt for step in (earlier, later)]
     show_prompt_diff(run, prompts.at(earlier), prompts.at(later), titles=(titles[0], titles[1]), key="diff")
 

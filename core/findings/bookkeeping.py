@@ -39,7 +39,7 @@ def _contradiction(usage: Usage) -> str | None:
 
 
 def _against_text(run: Run) -> Iterator[tuple[int, str]]:
-    """No tokenizer makes two tokens of every character. Too few are judged by the estimate, which allows for padding."""
+    """No tokenizer makes two tokens a character. Too few are judged by the estimate, which allows for padding."""
     prompts = prompts_of(run)
     lengths = prompt_sums(prompts, [len(message.text) for message in prompts.pool])
     pictures = prompt_sums(prompts, [len(message.images) for message in prompts.pool])
@@ -71,9 +71,9 @@ def implausible_usage(run: Run) -> Iterator[Finding]:
 
 
 def missing_subagent(run: Run) -> Iterator[Finding]:
-    missing = {action.position: names for action in run.actions if (names := _uncounted(run, action))}
+    missing = {action.position: found for action in run.actions if (found := _uncounted(run, action))}
     if missing and usages(run):
-        names = sorted({name for found in missing.values() for name in found})
+        names = sorted(set().union(*missing.values()))
         positions = tuple(missing)
         yield Finding(
             "missing_subagent",

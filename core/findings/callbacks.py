@@ -33,12 +33,13 @@ def cache_broken(run: Run) -> Iterator[Finding]:
     if len(breaks) < _MOSTLY * calls:
         return
     system = all(entry.cause.part == "system" for entry in breaks)
+    cause = "A changing system prompt" if system else "Pruning"
     often = "every call" if len(breaks) == calls else f"{len(breaks):,} of {calls:,} calls"
     stranded = sum(entry.stranded for entry in breaks)
     yield Finding(
         "cache_broken",
         first.step,
-        f"{'A changing system prompt' if system else 'Pruning'} breaks the prompt cache at {often} from step {first.step}",
+        f"{cause} breaks the prompt cache at {often} from step {first.step}",
         f"Step {first.step}'s prompt stops matching the one before at {origin(first.cause)}."
         + f" In all, {count(stranded, estimated=True)} unchanged tokens came after a break." * bool(stranded),
         "Keep the system prompt the same, and put what changes at the end."
@@ -50,7 +51,7 @@ def cache_broken(run: Run) -> Iterator[Finding]:
 
 
 def _breaks(run: Run) -> Iterator[_Break]:
-    """A note that each prompt ends with and the next one drops belongs to no step, and costs a cache next to nothing."""
+    """A closing note that the next prompt drops belongs to no step, and costs a cache next to nothing."""
     tokens = tokens_of(run)
     pool = tokens.prompts.pool
     history: list[int] = []
@@ -103,9 +104,9 @@ def missed_turns(run: Run) -> Iterator[Finding]:
         "missed_turns",
         first,
         f"The pruning callback missed earlier turns: it left {name_steps(late)} whole",
-        f"Step {first}'s observation has {plural(lengths[first], 'character')} and was still whole at step {due[first]}, "
-        "though the callback prunes others as large and no older. Step numbers restart with each turn.",
-        "Count a step's age by its place in agent.memory.steps, not by step_number.",
+        f"Step {first}'s observation has {plural(lengths[first], 'character')} "
+        f"and was still whole at step {due[first]}, though the callback prunes others as large and no older.",
+        "Step numbers restart with each turn: count a step's age by its place in agent.memory.steps.",
         tuple(late),
         "mask",
     )
@@ -122,7 +123,7 @@ def ages_at_pruning(run: Run, steps: list[int]) -> list[int]:
 
 
 def _due(run: Run, covered: list[int]) -> dict[int, float]:
-    """The call by which each observation should have gone: when a later one did, or at the age at which all others do."""
+    """The call by which each observation should have gone: when a later one did, or at the age when all others do."""
     cuts, calls = pruned_at(run), _ordinary_calls(run)
     own_turn = [step for step in covered if step in cuts and run.turn_of(step) == run.turn_of(cuts[step])]
     ages = ages_at_pruning(run, own_turn)

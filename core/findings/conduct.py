@@ -17,7 +17,10 @@ NEAR = 6
 
 _EXCEPTION = re.compile(r"\b(?:[A-Z]\w{0,60})?(?:Error|Exception): ")
 _NUMBER = re.compile(r"0x[0-9a-f]+|\b(?![45]\d\d\b)\d+")
-_CUT = re.compile(r"\n\.\.\._This content has been truncated to stay below (\d+) characters_\.\.\.")
+_CUT = re.compile(
+    r"\n(?:\.\.\._This content has been truncated to stay below \d+ characters_|<elided_chars>\n\d+ characters elided)"
+)
+"""The notices of smolagents and of mini-swe-agent."""
 
 
 def crash(run: Run) -> Iterator[Finding]:
@@ -122,7 +125,7 @@ def truncated_output(run: Run) -> Iterator[Finding]:
             "truncated_output",
             positions[0],
             f"The output of {name_steps(positions)} was cut, so the model saw only part of it",
-            f"Step {positions[0]}'s observation says: {first.group().strip()}",
+            f"Step {positions[0]}'s observation says: {first.group().splitlines()[-1].strip('._')}",
             "Filter or aggregate in code before printing, or have the tool return a page at a time.",
             positions,
         )

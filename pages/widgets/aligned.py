@@ -39,8 +39,8 @@ def verdict(left: Run, right: Run, alignment: Alignment) -> Node:
         words = f"The runs never diverge: all {plural(len(alignment.rows), 'step')} do the same and get the same."
         return el("div", words if alignment.rows else "Neither run has any steps.", *prompts, css="notice good")
     row = alignment.rows[alignment.differing[0]]
-    ours = row.left and markup.step_link(left.id, row.left.position, f"A's step {row.left.position}")
-    theirs = row.right and markup.step_link(right.id, row.right.position, f"B's step {row.right.position}")
+    ours = markup.step_link(left.id, row.left.position, f"A's step {row.left.position}") if row.left else None
+    theirs = markup.step_link(right.id, row.right.position, f"B's step {row.right.position}") if row.right else None
     if row.left and row.right:
         how = "do the same but get different results" if row.verdict == "other_result" else _difference(row.left)
         first = [ours, " and ", theirs, f" {how}."]
@@ -88,7 +88,7 @@ def show_steps(left: Run, right: Run, alignment: Alignment) -> None:
     shown = st.container()
     nodes = [
         _folded(left, right, rows) if len(rows) > 1 else _row(left, right, rows[0], opened=rows[0] is first)
-        for rows in paged(lines, _PAGE, "page")
+        for rows in paged(lines, _PAGE, "steps-page")
     ]
     with shown:
         markup.show(_sides("A", "B"), *nodes, key="steps")
@@ -147,7 +147,7 @@ def show_answers(left: Run, right: Run) -> None:
     shown = st.container()
     turns = list(zip_longest(left.turns, right.turns))
     nodes = []
-    for pair in paged(turns, _PAGE, "page"):
+    for pair in paged(turns, _PAGE, "answers-page"):
         ours, theirs = (turn.answer if turn else None for turn in pair)
         turn = pair[0] or pair[1]
         name = f"Turn {turn.number}" + (f": {one_line(turn.task, 90)}" if turn.task else "")
@@ -165,7 +165,7 @@ def show_code(alignment: Alignment) -> None:
         markup.notice("Both runs ran the same code and calls." if ran else "Neither run ran code or called a tool.")
         return
     shown = st.container()
-    [stretch] = paged(differing, 1, "page")
+    [stretch] = paged(differing, 1, "code-page")
     ours, theirs = ("".join(f"{code}\n\n" for code in side if code) or None for side in zip(*stretch, strict=True))
     with shown:
         markup.show(_sides("A's code", "B's code"), side_by_side(ours, theirs), key="code")

@@ -1,5 +1,7 @@
 """The figures of every model call, as one frame behind the charts, the table and the CSV file."""
 
+from typing import Any
+
 import pandas as pd
 import streamlit as st
 
@@ -67,7 +69,10 @@ def show(run: Run, frame: pd.DataFrame) -> None:
     """Columns that are unknown throughout are left to the CSV file."""
     known = frame.drop(columns=["Cache reads"] * bool(frame["Cached"].isna().all())).dropna(axis="columns", how="all")
     linked = known.assign(Step=charts.step_address(run.id) + frame["Step"].astype(str))
-    columns = {name: st.column_config.NumberColumn(format="localized") for name in frame if name not in _WORDS} | {
+    columns: dict[Any, Any] = {
+        name: st.column_config.NumberColumn(format="localized") for name in frame if name not in _WORDS
+    }
+    columns |= {
         "Step": st.column_config.LinkColumn(display_text=r"step=(\d+)$", pinned=True, width=56),
         "Did": st.column_config.TextColumn(width=240),
         "Error": st.column_config.TextColumn(width=140),

@@ -87,4 +87,4 @@ def _size(message: Message) -> str:
 
 
 def _text(message: Message | None) -> str | None:
-    return message and message.text + "\n[image]" * len(message.images)
+    return message.text + "\n[image]" * len(message.images) if message else None

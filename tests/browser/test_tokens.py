@@ -72,7 +72,7 @@ def test_the_prompt_diff_starts_where_pruning_broke_the_cache(page, server):
 
 
 def test_hostile_text_stays_text(page, server, tmp_path):
-    error = {"type": '<span style="background:url(http://evil.invalid/c)">x</span>', "message": HOSTILE}
+    error = {"type": '<span style="background:url(//evil/c)">x</span>', "message": HOSTILE}
     steps = [{"step_number": n, "code_action": HOSTILE, "observations": HOSTILE, "error": error} for n in (1, 2)]
     (path := tmp_path / "hostile.json").write_text(json.dumps([{"task": HOSTILE}, *steps]))
     run_id = server.add(path)

@@ -110,6 +110,11 @@ def test_output_that_the_executor_cut():
     assert "below 500 characters" in finding.evidence
 
 
+def test_output_that_a_shell_agent_elided():
+    [finding] = findings(tasked(Action(observation="a\n<elided_chars>\n812 characters elided\n</elided_chars>\nz")))
+    assert finding.evidence == "Step 2's observation says: 812 characters elided"
+
+
 def test_output_that_only_speaks_of_truncation_was_not_cut():
     assert findings(run_of("print('This content has been truncated')", DONE)) == ()
 

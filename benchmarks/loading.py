@@ -88,7 +88,8 @@ def measure(folder: Path) -> list[tuple[str, str]]:
         ),
         (
             f"`summary` of the {large.stat().st_size / 1e9:.1f} GB dump",
-            f"{whole[0]:.2f} s ({whole[0] / ours[0]:.1f}× the small one, target 12×); {whole[1]:.0f} MB (target 500 MB)",
+            f"{whole[0]:.2f} s ({whole[0] / ours[0]:.1f}× the small one, target 12×); "
+            f"{whole[1]:.0f} MB (target 500 MB)",
         ),
         (
             "Upload of the same dump",

@@ -7,11 +7,11 @@ from pathlib import PurePosixPath
 from steplens.errors import InputError
 from steplens.loaders import refusals
 from steplens.loaders.decode import NoRunError, decode
-from steplens.loaders.discover import Found, discover, is_cut, lacks_steps, lines, merged
+from steplens.loaders.discover import Found, are_in_a_row, discover, is_cut, lacks_steps, lines, merged
 from steplens.loaders.document import Document, read_document
 from steplens.loaders.loose import word
 from steplens.loaders.steps import logs
-from steplens.loaders.steps.shapes import has_steps, shape_of
+from steplens.loaders.steps.shapes import has_steps
 from steplens.loaders.unpack import LimitError, Member
 from steplens.model import Json, Run
 from steplens.text import one_line, plural
@@ -34,17 +34,16 @@ class _File:
 
 def read_members(members: Iterable[Member]) -> list[Run]:
     """A file that is refused doesn't stop the others. Each run's `source` is its file's name, if it is one of many."""
-    files = {member.path: _read_file(member) for member in members}
-    ordered = [files[path] for path in sorted(files, key=logs.natural)]
-    if len(ordered) > 1:
-        _join_single_steps(ordered)
-        _add_empty_runs(ordered)
+    files = sorted(map(_read_file, members), key=lambda file: logs.natural(file.path))
+    if len(files) > 1:
+        _join_single_steps(files)
+        _add_empty_runs(files)
     runs = [
         replace(run, source=PurePosixPath(file.path).name) if len(files) > 1 and file.step is None else run
-        for file in ordered
+        for file in files
         for run in file.runs
     ]
-    refused = [file for file in ordered if not file.runs and file.refusal is not None]
+    refused = [file for file in files if not file.runs and file.refusal is not None]
     if not runs:
         raise refusals.none_of([(file.path, file.refusal) for file in refused if file.refusal])
     left_out = [f"{file.path} was left out: {file.refusal}" for file in refused if _is_worth_naming(file)]
@@ -64,8 +63,7 @@ def _read_file(member: Member) -> _File:
     try:
         document = read_document(refusals.promising(decode(member.chunks, warnings)))
         value = document.values[0] if len(document.values) == 1 else [] if document.head.strip() == "[]" else None
-        if isinstance(value, dict) and not is_cut(value) and shape_of(value) != "unknown":
-            file.step = None if logs.holds_steps(value) else value
+        file.step = value if logs.is_step(value) and not is_cut(value) else None
         file.record = value
         file.found, file.runs = _runs_in(document)
         file.runs = [warned(run, warnings) for run in file.runs]
@@ -97,8 +95,8 @@ def _runs_in(document: Document) -> tuple[list[Found], list[Run]]:
 
 def _in_log(document: Document) -> list[Json]:
     """Whatever else a program logged between its steps is no step."""
-    steps = [value for value in document.logged if shape_of(value) != "unknown"]
-    return steps if has_steps(steps) else document.logged
+    steps = [value for value in document.logged if logs.is_step(value)]
+    return steps if logs.split(steps) else document.logged
 
 
 def _discover_lines(values: list[Json]) -> list[Found]:
@@ -176,12 +174,14 @@ def _join_single_steps(files: list[_File]) -> None:
 def _add_empty_runs(files: list[_File]) -> None:
     models = [file for file in files if file.runs and file.step is None][:8]
     for file in files:
-        if isinstance(file.refusal, NoRunError) and any(_is_empty_like(file.record, model) for model in models):
+        if isinstance(file.refusal, NoRunError) and any(_is_empty_like(file, model) for model in models):
             file.runs = [replace(_empty_run(file.record or {}), metadata=file.record or {})]
 
 
-def _is_empty_like(record: Json, model: _File) -> bool:
-    return (record == [] and model.record is None) or lacks_steps(record, model.record, model.found)
+def _is_empty_like(file: _File, model: _File) -> bool:
+    if file.record == []:
+        return model.record is None
+    return lacks_steps(file.record, model.record, model.found, in_a_row=are_in_a_row(file.path, model.path))
 
 
 def warned(run: Run, warnings: list[str]) -> Run:

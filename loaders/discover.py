@@ -62,17 +62,16 @@ def _claimed(value: Json) -> list[Found]:
 
 
 def _in_dict(value: dict[str, Json], depth: int) -> list[Found]:
-    whole = _whole(value)
     if is_certain(value) and not logs.holds_steps(value):
         return [] if isinstance(value, CutDict) else _claimed([value])
-    if found := _claimed(whole):
+    if found := _claimed(_whole(value)):
         return found
     keys = [key for key, item in value.items() if isinstance(item, dict) and not isinstance(item, CutDict)]
     if any(is_certain(value[key]) for key in keys) and not logs.holds_steps(value):
-        keys = [key for key in keys if key.isdigit() or not logs.is_heading(value[key])]
+        keys = [key for key in keys if key.isdigit() or logs.is_step(value[key])]
     else:
         keys = [key for key in keys if key.isdigit() and "role" in value[key]]
-    if keys:
+    if len(keys) > 1 or any(map(str.isdigit, keys)):
         found = _claimed(logs.in_order({key: value[key] for key in keys}))
     if not found:
         # A step that is cut off after its prompt must not pass for a chat.
@@ -123,31 +122,38 @@ def _in_members(members: Iterable[tuple[Key, Json]], depth: int) -> dict[Key, li
 
 def _is_empty_run(key: Key, item: Json, model_key: Key, model: Json, found: list[Found], *, several: bool) -> bool:
     """Whether a member without steps stands in the same row as one that has some."""
-    in_a_row = several or re.sub(r"\d+", "", str(key)) == re.sub(r"\d+", "", str(model_key))
-    if item == [] and not is_cut(item):
-        return in_a_row and isinstance(model, list)
-    return not is_cut(item) and lacks_steps(item, model, found, in_a_row=in_a_row)
+    if is_cut(item):
+        return False
+    in_a_row = are_in_a_row(key, model_key)
+    if item == []:
+        return (in_a_row or several) and isinstance(model, list)
+    return lacks_steps(item, model, found, in_a_row=in_a_row)
 
 
-def lacks_steps(record: Json, model: Json, found: list[Found], *, in_a_row: bool = True) -> bool:
+def are_in_a_row(one: Key, other: Key) -> bool:
+    """Whether two names differ only in their numbers."""
+    return re.sub(r"\d+", "", str(one)) == re.sub(r"\d+", "", str(other))
+
+
+def lacks_steps(record: Json, model: Json, found: list[Found], *, in_a_row: bool) -> bool:
     """Whether a record is like `model`, where a run was found, but has nothing in that place."""
-    if not (isinstance(record, dict) and isinstance(model, dict) and record and found[0].path):
+    if not (isinstance(record, dict) and isinstance(model, dict) and record and len(found) == 1 and found[0].path):
         return False
     key = found[0].path[0]
     if key in record:
-        return len(found) == 1 and (in_a_row or not record[key]) and len(as_text(record[key])) < _SMALL
-    return in_a_row and len(found) == 1 and 2 * len(record.keys() & model.keys()) >= len(record)
+        return in_a_row or record[key] in ([], None, "", "[]")
+    return (in_a_row or "error" in record) and 2 * len(record.keys() & model.keys()) >= len(record)
 
 
 def _without_copies(by_key: dict[Key, list[Found]]) -> dict[Key, list[Found]]:
     """A wrapper may hold its run twice: as steps and as messages, or as a full and a succinct dump."""
-    direct = [found[0] for found in by_key.values() if len(found) == 1 and not found[0].path]
     if len(by_key) > _FEW:
         return by_key
+    single = [found[0] for found in by_key.values() if len(found) == 1]
     return {
         key: found
         for key, found in by_key.items()
-        if not all(any(_is_copy(one, (key, *one.path)[-1], other) for other in direct) for one in found)
+        if not all(any(_is_copy(one, (key, *one.path)[-1], other) for other in single) for one in found)
     }
 
 
@@ -156,7 +162,7 @@ def _is_copy(one: Found, key: Key, other: Found) -> bool:
         return False
     if one.format is formats.built_in("steps"):
         return one.format is other.format and logs.is_copy(one.value, other.value)
-    if one.format is not formats.built_in("chat") or not _HISTORY_KEY.search(str(key)):
+    if other.path or one.format is not formats.built_in("chat") or not _HISTORY_KEY.search(str(key)):
         return False
     if other.format is not one.format:
         return True

@@ -18,6 +18,8 @@ MAX_FILES = 100_000
 MAX_LAYERS = 3
 
 _HEAD = 4096
+_SAMPLE, _FILLER = 256 * 1024**2, 900
+"""gzip gets to this ratio only on a few bytes repeated. After so much of that, the rest is taken to be the same."""
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\x00": "lzma"}
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
@@ -69,20 +71,23 @@ class Unpacker:
         if head.startswith(b"BZh"):
             head = b"BZh9" + head[4:]  # The digit is the block size.
         if module := next((name for start, name in _COMPRESSIONS.items() if head.startswith(start)), None):
-            return lambda stream: self._decompress(stream, import_module(module).open)
+            return lambda stream: self._decompress(stream, module)
         if head.startswith(_ZIP):
             return self._unzip
         if head[257:262] == b"ustar" and b"\0" in head[:257]:
             return self._untar
         return self._unwrap if replay.is_replay(head) else None
 
-    def _decompress(
-        self, stream: IO[bytes], open_: Callable[[IO[bytes]], IO[bytes]]
-    ) -> Iterator[tuple[str, IO[bytes]]]:
+    def _decompress(self, stream: IO[bytes], module: str) -> Iterator[tuple[str, IO[bytes]]]:
         """Measures first, keeping nothing, so that a small file that unpacks to something huge costs no memory."""
-        start = stream.tell()
+        open_ = import_module(module).open
+        start, unpacked = stream.tell(), 0
+        packed = stream.seek(0, io.SEEK_END) - stream.seek(start)
         for chunk in self._chunks(open_(stream)):
             self._spend(len(chunk))
+            unpacked += len(chunk)
+            if module == "gzip" and unpacked > _SAMPLE and (ratio := unpacked // (stream.tell() - start)) > _FILLER:
+                check_size(ratio * packed, " once unpacked")
         stream.seek(start)
         yield "", open_(stream)
 

@@ -1,16 +1,13 @@
 """`steplens export`."""
 
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import BinaryIO
+from collections.abc import Iterable
 
 import click
 
 from steplens.dashboard.cli.common import read_run, run_options, warn
 from steplens.errors import InputError
+from steplens.files import write_whole
 from steplens.model import Run
 
 
@@ -55,39 +52,23 @@ def export(
     from steplens.dashboard.sharing import export_html, notes_of
     from steplens.store import Store
 
-    notes = notes_of(Store(store, readonly=True), run) if run.id else ()
+    notes = notes_of(Store(store, readonly=True), run) if run.id else None
     page = export_html(run, notes=notes, policies=policies, step=step, patterns=patterns, redact=not no_redact)
-    with _writing(output) as file:
-        file.write(page)
+    _write(output, [page])
 
 
 def _export_steps(run: Run, output: str) -> None:
-    from steplens.loaders.steps.write import write_steps
+    from steplens.loaders.steps.write import as_json
 
     if any(action.children for action in run.actions):
         warn("smolagents steps have no place for sub-agents, so their steps and tokens are left out.")
     if run.usage is not None:
         warn("smolagents steps have no place for the tokens of a whole run, so they are left out.")
-    with _writing(output) as file:
-        write_steps(run, file)
+    _write(output, as_json(run))
 
 
-@contextmanager
-def _writing(output: str) -> Iterator[BinaryIO]:
-    """A file that is already there is replaced only once the new one is whole."""
+def _write(output: str, chunks: Iterable[bytes]) -> None:
     if output == "-":
-        yield sys.stdout.buffer
-        return
-    path = Path(output)
-    try:
-        if path.exists() and not path.is_file():
-            with path.open("wb") as device:
-                yield device
-            return
-        path = path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".steplens-", dir=path.parent) as folder:
-            with Path(folder, path.name).open("wb") as file:
-                yield file
-            Path(file.name).replace(path)
-    except OSError as error:
-        raise InputError(f"{output} can't be written: {error.strerror}.") from None
+        sys.stdout.buffer.writelines(chunks)
+    else:
+        write_whole(output, chunks)

@@ -137,8 +137,7 @@ def read_error(value: Json) -> Error | None:
     if not value or value == "None":
         return None
     if not (fields := fields_of(value)):
-        message = as_text(value)
-        return Error(MAX_STEPS_ERROR if message == "Reached max steps." else "Error", message)
+        return Error(MAX_STEPS_ERROR if value == "Reached max steps." else "Error", as_text(value))
     arguments = fields.get(reprs.ARGUMENTS)
     message = fields.get("message", arguments[0] if isinstance(arguments, list) and arguments else fields)
     return Error(tag_of(fields) or "Error", as_text(message))

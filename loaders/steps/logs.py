@@ -14,7 +14,7 @@ _NUMBER = re.compile("[0-9]{1,30}")
 def split(records: list[Json]) -> list[tuple[list[Json], dict[str, Json]]]:
     """Each run's steps and the fields around them. Empty if this is no log of steps."""
     sample = records[:_SAMPLE]
-    key = next(filter(None, map(step_key, sample)), None)
+    key = next(filter(None, map(_step_key, sample)), None)
     if key is None and (not has_steps(records) or any(map(holds_steps, sample))):
         return []
     runs = []
@@ -27,11 +27,11 @@ def split(records: list[Json]) -> list[tuple[list[Json], dict[str, Json]]]:
     return runs
 
 
-def step_key(record: Json) -> str | None:
+def _step_key(record: Json) -> str | None:
     """Where a log's record has its step. A record of a whole run may have its last step there, and is none."""
     if not is_envelope(record) or holds_steps(record):
         return None
-    return next(key for key, item in record.items() if is_certain(item) and not key.isdigit())
+    return next(str(key) for key, item in record.items() if is_certain(item) and not key.isdigit())
 
 
 def _by_run(records: list[Json]) -> list[tuple[list[Json], dict[str, Json]]]:
@@ -51,11 +51,15 @@ def holds_steps(value: Json) -> bool:
     return any(isinstance(item, list) and key != PROMPT_KEY and has_steps(item[:3]) for key, item in value.items())
 
 
+def is_step(value: Json) -> bool:
+    """Whether this may be a step of any kind, among others that certainly are."""
+    is_tagged = isinstance(value, dict) and (tag_of(value) or "").endswith("Step")
+    return (is_tagged or shape_of(value) != "unknown" or is_envelope(value)) and not holds_steps(value)
+
+
 def is_heading(value: Json) -> bool:
     """Whether a line before or after the steps tells of the run as a whole."""
-    if not isinstance(value, dict) or (tag_of(value) or "").endswith("Step"):
-        return False
-    return shape_of(value) == "unknown" and not any(map(is_certain, value.values())) and not holds_steps(value)
+    return isinstance(value, dict) and not is_step(value) and not holds_steps(value)
 
 
 def is_copy(steps: list[Json], full: list[Json]) -> bool:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from functools import cache
-from typing import BinaryIO
 
 from steplens.loaders.cursor import PROMPT_KEY
 from steplens.loaders.steps import FORMAT
@@ -14,14 +13,14 @@ from steplens.model import Action, Json, Plan, Run, Step, Summary, Task, ToolCal
 from steplens.prompts import sent_prompts
 
 
-def write_steps(run: Run, file: BinaryIO) -> None:
+def as_json(run: Run) -> Iterator[bytes]:
     """One step at a time, since the whole can be a hundred times the run's size in memory."""
 
     @cache
     def message(place: int) -> str:
         return json.dumps(write_message(run.messages[place], as_read=run.format == FORMAT))
 
-    file.write(b"[")
+    yield b"["
     for index, (fields, sent) in enumerate(_dumped(run)):
         if sent is None:
             text = json.dumps(fields)
@@ -29,8 +28,8 @@ def write_steps(run: Run, file: BinaryIO) -> None:
             key = next((key for key in PROMPT_KEYS if fields.get(key) == [] and key != PROMPT_KEY), PROMPT_KEY)
             rest = json.dumps({name: item for name, item in fields.items() if name != key})[1:-1]
             text = f'{{{rest}{", " * bool(rest)}"{key}": [{", ".join(map(message, sent))}]}}'
-        file.write(f"{',' * bool(index)}\n{text}".encode())
-    file.write(b"\n]\n")
+        yield f"{',' * bool(index)}\n{text}".encode()
+    yield b"\n]\n"
 
 
 def _dumped(run: Run) -> Iterator[tuple[Json, list[int] | None]]:

@@ -87,7 +87,7 @@ def test_a_replay_opens_again_with_its_secrets_hidden(cli, tmp_path):
 def test_a_refused_export_leaves_the_file_alone(cli, tmp_path):
     (path := tmp_path / "run.json").write_bytes(as_json(dump()))
     assert "are for --format html" in cli("export", path, "-o", path, "--hide", "x", status=2).stderr
-    assert "can't be written" in cli("export", path, "-o", tmp_path / "no" / "out.json", status=2).stderr
+    assert "can't be written" in cli("export", path, "-o", path / "out.json", status=2).stderr
     assert path.read_bytes() == as_json(dump())
     cli("export", path, "-o", path)
     assert json.loads(path.read_text()) == dump()

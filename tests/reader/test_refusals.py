@@ -1,6 +1,7 @@
 """What is no run, or past a limit, is refused by name and cause."""
 
 import gzip
+import lzma
 import pickle
 import random
 import tracemalloc
@@ -10,7 +11,7 @@ import pytest
 from steplens import InputError, load
 from steplens.errors import MAX_FILE_BYTES
 from steplens.loaders import cursor, unpack
-from tests.reader.files import Pipe, as_json, as_lines, dump, zipped
+from tests.reader.files import Pipe, as_json, as_lines, dump, tarred, zipped
 
 STEP = b'{"step_number":1,"observations":""}'
 
@@ -103,6 +104,13 @@ def peak_of_refusal(source, cause):
 def test_a_small_gzip_of_3_gb_takes_no_memory():
     bomb = gzip.compress(b'[{"task": "') + gzip.compress(b"a" * 2**24) * 192
     assert peak_of_refusal(bomb, "limit of 2 GB once unpacked") < 10**7
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lzma.compress, lambda data: tarred({"a": data})])
+def test_unpacked_size_is_measured_before_anything_is_kept(pack, monkeypatch):
+    monkeypatch.setattr(unpack, "MAX_FILE_BYTES", 10**5)
+    with pytest.raises(InputError, match="once unpacked"):
+        load(pack(as_json(dump(40))))
 
 
 def test_the_limit_is_for_all_files_of_an_archive(monkeypatch):

@@ -94,6 +94,13 @@ def test_failed_and_empty_runs_are_listed():
     assert sizes({"steps": dump(1), "errors": []}) == [2]
 
 
+def test_fields_that_only_resemble_a_run_are_none():
+    runs = {name: {"name": name, "steps": dump(1)} for name in ("left", "right")}
+    assert sizes(runs | {"about": {"name": "Trial"}, "totals": {"steps": 4}}) == [2, 2]
+    assert sizes({"logs": {"steps": dump(2)}, "last_step": dump(2)[-1]}) == [3]
+    assert sizes({"step": 3, "token_usage": {"input_tokens": 5}, "messages": CHAT}) == [2]
+
+
 def test_a_wrappers_error_ends_a_run_that_has_no_answer():
     assert load({"steps": dump()[:2], "error": "Timeout"}).failure == "Timeout"
     assert load({"steps": dump(), "error": "The answer is wrong"}).outcome == "answered"

@@ -21,6 +21,7 @@ from steplens.text import one_line
 from steplens.totals import totals
 
 _PRICED_AT_ONCE = 20
+_PRICING_SECONDS = 0.5
 _PHRASE_CHARACTERS = 1_000
 _SEARCHED_CHARACTERS = 8_000
 
@@ -127,14 +128,15 @@ class Listing(Runs):
         return row
 
     def _refresh(self) -> dict[str, dict[str, Any]]:
-        """Only a few runs are priced each time, newest first, so that a list never waits long."""
+        """Runs are priced newest first, and only for a moment each time, so that a list never waits long."""
         due = _BEHIND if self.readonly else or_(_BEHIND, ~figures.c.priced)
         query = select(runs.c.id, _BEHIND).select_from(_LISTED).where(due).order_by(runs.c.added.desc())
         with self.reading() as connection:
             found = connection.execute(query).all()
         fresh = {}
+        until = time.monotonic() + _PRICING_SECONDS
         for index, (run_id, behind) in enumerate(found):
-            priced = index < _PRICED_AT_ONCE
+            priced = index < _PRICED_AT_ONCE or time.monotonic() < until
             if behind or priced:
                 try:
                     fresh[run_id] = self._summarise(run_id, priced=priced)

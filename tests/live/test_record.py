@@ -253,14 +253,22 @@ def test_parallel_calls_to_one_managed_agent_stay_apart():
             return _calling(("final_answer", {"answer": str(threading.get_ident())}))
 
     class Manager(Model):
-        calls = iter([[("clerk", {"task": "left"}), ("clerk", {"task": "right"})], [("final_answer", {"answer": "x"})]])
+        calls = iter(
+            [
+                [
+                    ("clerk", {"task": "left", "additional_args": {}}),
+                    ("clerk", {"task": "right", "additional_args": {}}),
+                ],
+                [("final_answer", {"answer": "x"})],
+            ]
+        )
 
         def generate(self, messages, **_):
             return _calling(*next(self.calls))
 
     clerk = _named(tool_agent([], model=Echo()), "clerk")
     run = clerk.run
-    clerk.run = lambda task: starting.acquire() and run(task)  # Else smolagents may give both calls the same task.
+    clerk.run = lambda task, **_: starting.acquire() and run(task)  # Else smolagents may give both the same task.
     children = recorded(tool_agent([], model=Manager(), managed_agents=[clerk])).steps[1].children
     assert [kinds(child) for child in children] == [["task", "action"]] * 2
     assert sorted("\nleft\n" in child.turns[0].task for child in children) == [False, True]
@@ -300,7 +308,7 @@ def test_a_late_step_converts_no_more_messages_than_an_early_one(monkeypatch):
 
 @pytest.mark.parametrize("to", ["example.org", "ftp://example.org", "http://me:pw@example.org", "http://h:x", 7])
 def test_bad_arguments_are_refused_before_the_run(to):
-    with pytest.raises(steplens.InputError, match="^to "):
+    with pytest.raises(steplens.InputError, match=r"^to "):
         steplens.record(code_agent([]), to=to)
     with pytest.raises(steplens.InputError, match="takes a smolagents agent, not list"):
         steplens.record([])

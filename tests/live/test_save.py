@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from pydantic import BaseModel
 from smolagents import ActionStep, AgentImage
 from smolagents.memory import MemoryStep
 
@@ -139,12 +140,17 @@ def test_a_data_frame_as_the_answer_is_its_text(saved):
     assert saved(agent).turns[0].answer == str(frame)
 
 
-def test_the_providers_response_gives_cached_tokens(saved):
+class Response(BaseModel, extra="allow"):
+    model: str | None = None
+
+
+@pytest.mark.parametrize("kind", [Response, SimpleNamespace, dict])
+def test_the_providers_response_gives_cached_tokens(saved, kind):
     class Caching(ScriptedModel):
         def generate(self, messages, **options):
             reply = super().generate(messages, **options)
-            usage = SimpleNamespace(prompt_tokens=2000, prompt_tokens_details={"cached_tokens": 1024})
-            reply.raw = SimpleNamespace(model="gpt-4o-2024-08-06", usage=usage)
+            usage = kind(prompt_tokens=2000, prompt_tokens_details={"cached_tokens": 1024})
+            reply.raw = kind(model="gpt-4o-2024-08-06", usage=usage)
             return reply
 
     step = saved(finished(code_agent([], model=Caching([ANSWER])))).steps[1]

@@ -44,16 +44,15 @@ class FirstPaint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope.get("method") == "GET" and scope["path"] == "/timeline":
-            app = await run_in_threadpool(self._painted, Request(scope)) or app
+            app = await run_in_threadpool(self._painted, Request(scope))
         await app(scope, receive, send)
 
-    def _painted(self, request: Request) -> ASGIApp | None:
-        """None where the run can't be opened: the Streamlit page then says why."""
+    def _painted(self, request: Request) -> ASGIApp:
         run_id, step = (next(iter(request.query_params.getlist(name)), "") for name in ("run", "step"))
         try:
             first = opening(self._store, run_id, step)
         except InputError:
-            return None
+            return self._app  # The Streamlit page says what is wrong.
         scripts = (assets.script("dashboard"), _START.replace("ARGUMENTS", assets.literal([run_id, first])))
         added = _cover(run_id) + "".join(f"<script>{script}</script>" for script in scripts)
         page = _read("streamlit", "static/index.html").replace('<script type="module"', '<script type="held"')

@@ -20,9 +20,12 @@ function chartView(viewer, { title, steps, series, format = count, short = compa
   const x = (index) => ((index + 0.5) / steps.length) * CHART_SIZE;
   const y = (value) => (1 - value / top) * CHART_SIZE;
   const rows = steps.map((step) => viewer.run.steps[step - 1]);
-  const rules = (test) => rows.map((row, index) => (test(row, rows[index - 1]) ? `M${x(index)} 0V${CHART_SIZE}` : "")).join("");
+  const rules = (test) =>
+    rows.map((row, index) => (test(row, rows[index - 1]) ? `M${x(index)} 0V${CHART_SIZE}` : "")).join("");
   const line = (values) =>
-    values.map((value, at) => (value === null ? "" : `${values[at - 1] == null ? "M" : "L"}${x(at)} ${y(value)}h0`)).join("");
+    values
+      .map((value, at) => (value === null ? "" : `${values[at - 1] == null ? "M" : "L"}${x(at)} ${y(value)}h0`))
+      .join("");
   const drawing = svg(
     "svg",
     { viewBox: `0 0 ${CHART_SIZE} ${CHART_SIZE}`, preserveAspectRatio: "none", role: "img", "aria-label": title },
@@ -41,7 +44,10 @@ function chartView(viewer, { title, steps, series, format = count, short = compa
   plot.onclick = (event) => viewer.open(rows[indexAt(event)]);
   plot.onpointermove = (event) => {
     const index = indexAt(event);
-    const said = series.map(({ colour, values }) => [swatch(colour), values[index] === null ? "unknown" : format(values[index])]);
+    const said = series.map(({ colour, values }) => [
+      swatch(colour),
+      values[index] === null ? "unknown" : format(values[index]),
+    ]);
     fill(tip, el("b", `Step ${steps[index]}`), said);
     cursor.style.left = `${x(index) / 10}%`;
     tip.style.left = `${clamp((x(index) / CHART_SIZE) * plot.clientWidth - 40, 0, plot.clientWidth - tip.offsetWidth)}px`;
@@ -50,7 +56,10 @@ function chartView(viewer, { title, steps, series, format = count, short = compa
   return el(
     "figure.chart",
     el("figcaption", el("h3", title), legend, limited && el("small", `┄ ${limit.name}`)),
-    el(".axis.up", [top, top / 2, 0].map((value) => el("small", short(value).replace(/\.0(?=[kMB])/, "")))),
+    el(
+      ".axis.up",
+      [top, top / 2, 0].map((value) => el("small", short(value).replace(/\.0(?=[kMB])/, ""))),
+    ),
     plot,
     el(".axis.along", el("small", `Step ${steps[0]}`), el("small", `Step ${steps.at(-1)}`)),
   );

@@ -5,7 +5,8 @@ let current = null;
 /** The element that Streamlit last gave it. */
 let place = null;
 
-const openRun = () => (location.pathname.endsWith("/timeline") ? new URLSearchParams(location.search).get("run") : null);
+const openRun = () =>
+  location.pathname.endsWith("/timeline") ? new URLSearchParams(location.search).get("run") : null;
 
 function openTimeline(run, opening, parent) {
   closeTimeline();
@@ -33,7 +34,11 @@ function firstPaint(cover, run, opening) {
 async function mountTimeline() {
   const run = openRun();
   if (!run || !place?.isConnected) return;
-  const opening = current?.run !== run && (await serverSource(run).opening(new Address("search").read().step).catch((error) => error));
+  const opening =
+    current?.run !== run &&
+    (await serverSource(run)
+      .opening(new Address("search").read().step)
+      .catch((error) => error));
   if (run !== openRun() || !place.isConnected) return;
   place.querySelector("[role=alert]")?.remove();
   if (current?.run === run) {

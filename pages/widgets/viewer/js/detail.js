@@ -15,24 +15,45 @@ class Detail {
     this.position.onblur = () => this.#drawControls();
     this.position.onkeydown = ({ key }) => {
       if (key !== "Enter") return;
-      if (this.position.value.trim()) viewer.set({ step: this.position.value.trim() });
+      const step = this.position.value.replace(/[\s,]/g, "");
+      if (step) viewer.set({ step });
       viewer.list.scroller.focus();
     };
     this.total = el("span.muted");
     this.title = el(".title");
     this.tabs = Object.entries(VIEWS).map(([view, name]) =>
-      el("button", { role: "tab", title: `${name} (${name[0].toLowerCase()})`, onclick: () => viewer.set({ view }) }, name),
+      el(
+        "button",
+        { role: "tab", title: `${name} (${name[0].toLowerCase()})`, onclick: () => viewer.set({ view }) },
+        name,
+      ),
     );
     this.addNote = iconButton("note", "Add a note (a)", () => viewer.notes.compose());
     this.content = el(".content");
-    this.body = el(".detail", { role: "tabpanel", tabindex: 0, "aria-label": "Step" }, viewer.notes.element, this.content);
-    this.origin = el("button.origin", { hidden: "", onclick: () => this.trace() }, "Where did this come from?", el("kbd", "o"));
+    this.body = el(
+      ".detail",
+      { role: "tabpanel", tabindex: 0, "aria-label": "Step" },
+      viewer.notes.element,
+      this.content,
+    );
+    this.origin = el(
+      "button.origin",
+      { hidden: "", onclick: () => this.trace() },
+      "Where did this come from?",
+      el("kbd", "o"),
+    );
     this.origin.onpointerdown = (event) => event.preventDefault();
     this.body.onpointerdown = () => viewer.live.stay();
     this.body.onscroll = () => (this.offerTrace(), this.body.scrollTop && viewer.live.stay());
     const controls = el(
       ".toolbar.controls",
-      el(".stepper", iconButton("previous", "Previous (k)", () => viewer.move(-1)), this.position, this.total, iconButton("next", "Next (j)", () => viewer.move(1))),
+      el(
+        ".stepper",
+        iconButton("previous", "Previous (k)", () => viewer.move(-1)),
+        this.position,
+        this.total,
+        iconButton("next", "Next (j)", () => viewer.move(1)),
+      ),
       viewer.player.element,
       this.title,
       viewer.live.toggle,
@@ -60,7 +81,13 @@ class Detail {
       const item = (run.peek(name) ?? (await run.part(name))).find(({ id }) => id === row.id);
       if (request !== this.#request || !item) return;
       const extras = row.id === "run" ? [viewer.verdict?.findings, viewer.notes.all] : viewer.findingsOf(row);
-      const shown = { id: row.id, view, pattern: `${viewer.filters.pattern}`, item, extras: JSON.stringify(view || extras) };
+      const shown = {
+        id: row.id,
+        view,
+        pattern: `${viewer.filters.pattern}`,
+        item,
+        extras: JSON.stringify(view || extras),
+      };
       const views = { prompt: () => promptView(viewer, row), raw: () => this.#raw(row) };
       const content = this.#isShown(shown) ? null : view ? await views[view]() : this.#step(row, item);
       if (request === this.#request) this.#show(shown, this.#heading(row, item), content);
@@ -115,7 +142,9 @@ class Detail {
     const { viewer } = this;
     const section = (each) => this.#section(each, `step-${row.id}-${each.part}`);
     const children = viewer.run.rows[row.index + 1]?.depth > row.depth ? viewer.run.rows : [];
-    const agents = children.filter((other) => other.kind === "run" && other.id.replace(/\.\d+$/, "") === row.id && other !== row);
+    const agents = children.filter(
+      (other) => other.kind === "run" && other.id.replace(/\.\d+$/, "") === row.id && other !== row,
+    );
     return [
       item.crashed && notice("bad", "The agent crashed at this step."),
       viewer.findingsOf(row).map((finding) => findingView(viewer, finding, false)),
@@ -141,7 +170,11 @@ class Detail {
   #missing() {
     const { run, state, link } = this.viewer;
     const have = run.steps.length ? `its steps are 1 to ${count(run.steps.length)}` : "it has no steps";
-    return notice("bad", `This run has no step ${state.step.slice(0, 60)}: ${have}. `, link({ step: "run" }, "Open the overview"));
+    return notice(
+      "bad",
+      `This run has no step ${state.step.slice(0, 60)}: ${have}. `,
+      link({ step: "run" }, "Open the overview"),
+    );
   }
 
   #selection() {

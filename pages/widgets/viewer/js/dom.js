@@ -70,7 +70,11 @@ function styledHost(name) {
 }
 
 function showDialog(frame, title, ...content) {
-  const head = el("header", el("h2", title), iconButton("close", "Close", () => dialog.close()));
+  const head = el(
+    "header",
+    el("h2", title),
+    iconButton("close", "Close", () => dialog.close()),
+  );
   const dialog = el("dialog", { "aria-label": title, onclose: () => dialog.remove() }, el(".sheet", head, content));
   dialog.onclick = ({ target }) => target === dialog && dialog.close();
   frame.append(dialog);
@@ -85,7 +89,11 @@ const plural = (number, noun, nouns = `${noun}s`) => `${count(number)} ${number 
 const capital = (word) => word[0].toUpperCase() + word.slice(1);
 
 function compact(number) {
-  const [unit, size] = [["B", 1e9], ["M", 1e6], ["k", 1e3]].find(([, size]) => number >= size * 0.9995) ?? ["", 1];
+  const [unit, size] = [
+    ["B", 1e9],
+    ["M", 1e6],
+    ["k", 1e3],
+  ].find(([, size]) => number >= size * 0.9995) ?? ["", 1];
   return (number / size).toFixed(unit && number < size * 99.95 ? 1 : 0) + unit;
 }
 

@@ -8,6 +8,7 @@ class Filters {
   hits = null;
   pattern = null;
   #searches = Promise.resolve();
+  #asked = 0;
   #failure;
   #timer;
 
@@ -20,7 +21,7 @@ class Filters {
       this.#timer = setTimeout(() => this.#submit(), 160);
     };
     this.input.onkeydown = ({ key, isComposing }) => {
-      if (key === "Enter" && !isComposing) viewer.list.scroller.focus(), this.#submit();
+      if (key === "Enter" && !isComposing) (viewer.list.scroller.focus(), this.#submit());
     };
     const toggleErrors = () => viewer.set({ errors: viewer.state.errors ? "" : "1" });
     this.errors = el("button", { title: "Show only errors", onclick: toggleErrors }, icon("error"), "Errors");
@@ -61,7 +62,10 @@ class Filters {
       const select = this.selects[index];
       const options = [...new Set(["", ...values[name], state[name]])];
       if (options.length !== select.length || options.some((value, at) => select[at].value !== value)) {
-        fill(select, options.map((value) => el("option", { value }, value ? label[name](value) : `Any ${name}`)));
+        fill(
+          select,
+          options.map((value) => el("option", { value }, value ? label[name](value) : `Any ${name}`)),
+        );
       }
       select.value = state[name];
     });
@@ -91,15 +95,15 @@ class Filters {
   /** Run the state's query. One search is under way at a time, and those that were overtaken are dropped. */
   search() {
     const { q } = this.viewer.state;
-    const current = () => q === this.viewer.state.q;
+    const asked = ++this.#asked;
     this.#searches = this.#searches.then(async () => {
-      if (!current()) return;
+      if (asked !== this.#asked) return;
       const { source, run } = this.viewer;
       this.element.ariaBusy = true;
       this.#failure = null;
       const found = q && (await source.search(q, run).catch((error) => void (this.#failure = error.message)));
       this.element.ariaBusy = false;
-      if (!current()) return;
+      if (q !== this.viewer.state.q) return;
       this.hits = found ? new Map(found.map(([id, matches, part, excerpt]) => [id, { matches, part, excerpt }])) : null;
       this.pattern = searchPattern(q);
       this.apply();
@@ -116,14 +120,18 @@ class Filters {
     const before = viewer.row;
     await this.#searches;
     const [first] = viewer.list.shown;
-    if (viewer.row === before && this.hits && first && !viewer.list.shown.includes(before)) viewer.open(first, "replace");
+    if (viewer.row === before && this.hits && first && !viewer.list.shown.includes(before))
+      viewer.open(first, "replace");
     else viewer.list.reveal();
   }
 
   /** Open the first row that holds a value: as a whole value if any does, else as part of a longer one. */
   async trace(value) {
     const { viewer } = this;
-    for (const [q, how] of [[`"${value}"`, "jump"], [value, "replace"]]) {
+    for (const [q, how] of [
+      [`"${value}"`, "jump"],
+      [value, "replace"],
+    ]) {
       viewer.set({ ...NO_FILTERS, q }, how);
       await this.#searches;
       const [first] = viewer.list.shown;

@@ -17,7 +17,10 @@ function headerView(header, verdict, link) {
       figure("tokens", ...header.tokens),
       figure("cost", ...(verdict?.cost ?? ["cost …"])),
       figure("time", header.time, "Time spent in steps."),
-      figure("errors", header.firstError ? link({ errors: "1", step: header.firstError }, header.errors) : header.errors),
+      figure(
+        "errors",
+        header.firstError ? link({ errors: "1", step: header.firstError }, header.errors) : header.errors,
+      ),
     ),
   );
   return [facts, el(".findings", findingChips(header, verdict, link))];

@@ -1,6 +1,9 @@
 // Every key, in one table that also makes the help.
 
-const scrollDetail = (pages) => ({ detail: { body } }) => body.scrollBy(0, pages * 0.85 * body.clientHeight);
+const scrollDetail =
+  (pages) =>
+  ({ detail: { body } }) =>
+    body.scrollBy(0, pages * 0.85 * body.clientHeight);
 const toggleView = (view) => (viewer) => viewer.set({ view: viewer.state.view === view ? "" : view });
 
 const KEYS = {
@@ -22,7 +25,11 @@ const KEYS = {
     [["r"], "Raw", toggleView("raw")],
     [["J", "PageDown"], "Scroll down", scrollDetail(1)],
     [["K", "PageUp"], "Scroll up", scrollDetail(-1)],
-    [["x"], "Show all of the text", ({ detail }) => detail.body.querySelectorAll(".block > .more").forEach((more) => more.click())],
+    [
+      ["x"],
+      "Show all of the text",
+      ({ detail }) => detail.body.querySelectorAll(".block > .more").forEach((more) => more.click()),
+    ],
     [["w"], "Wrap long lines, or don’t", ({ detail }) => detail.body.classList.toggle("unwrapped")],
     [["c"], "Fold a sub-agent", (viewer) => viewer.list.fold(viewer.row)],
     [["a"], "Add a note", (viewer) => viewer.notes.compose()],
@@ -36,7 +43,16 @@ const KEYS = {
     [["?"], "These keys", (viewer) => showKeys(viewer)],
   ],
 };
-const KEY_NAMES = { " ": "Space", ArrowDown: "↓", ArrowUp: "↑", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc", PageDown: "PgDn", PageUp: "PgUp" };
+const KEY_NAMES = {
+  " ": "Space",
+  ArrowDown: "↓",
+  ArrowUp: "↑",
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  Escape: "Esc",
+  PageDown: "PgDn",
+  PageUp: "PgUp",
+};
 
 function onKey(viewer, event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
@@ -50,14 +66,22 @@ function onKey(viewer, event) {
   }
   if (event.key === " " && target.matches?.("button, summary")) return;
   if (event.shiftKey && event.key.length > 1) return;
-  const action = Object.values(KEYS).flat().find(([keys]) => keys.includes(event.key))?.[2];
+  const action = Object.values(KEYS)
+    .flat()
+    .find(([keys]) => keys.includes(event.key))?.[2];
   if (!action) return;
   event.preventDefault();
   action(viewer);
 }
 
 function showKeys(viewer) {
-  const line = ([keys, what]) => [el("dt", keys.map((key) => el("kbd", KEY_NAMES[key] ?? key))), el("dd", what)];
+  const line = ([keys, what]) => [
+    el(
+      "dt",
+      keys.map((key) => el("kbd", KEY_NAMES[key] ?? key)),
+    ),
+    el("dd", what),
+  ];
   const groups = Object.entries(KEYS).map(([title, keys]) => el("section", el("h3", title), el("dl", keys.map(line))));
   showDialog(viewer.frame, "Keys", el(".keys", groups));
 }

@@ -90,7 +90,7 @@ class List {
     const rows = this.shown.slice(first, top + Math.ceil(clientHeight / ROW_HEIGHT) + SPARE_ROWS);
     const facts = rows.map((row, offset) => this.#facts(row, first + offset));
     const keys = facts.map((each) => JSON.stringify(each));
-    for (const [key, line] of this.#drawn) if (!keys.includes(key)) line.remove(), this.#drawn.delete(key);
+    for (const [key, line] of this.#drawn) if (!keys.includes(key)) (line.remove(), this.#drawn.delete(key));
     let line;
     keys.forEach((key, index) => {
       if (!this.#drawn.has(key)) {
@@ -141,7 +141,9 @@ class List {
       el("span.gist", gist),
       marks.map((mark) => MARK_NAMES[mark] && icon(mark, MARK_NAMES[mark])),
       hit && el("span.amount", { title: plural(hit.matches, "match", "matches") }, `×${compact(hit.matches)}`),
-      !hit && row.tokens !== null && el("span.amount", { title: `${count(row.tokens)} input tokens` }, compact(row.tokens)),
+      !hit &&
+        row.tokens !== null &&
+        el("span.amount", { title: `${count(row.tokens)} input tokens` }, compact(row.tokens)),
     );
     line.style.top = `${place * ROW_HEIGHT}px`;
     return setAttributes(line, { "aria-posinset": place + 1 });

@@ -47,7 +47,10 @@ class Notes {
     const when = date.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
     const ask = () => remove.replaceWith(el("button.link", { onclick: erase }, "Delete this note"));
     const erase = () =>
-      source.deleteNote(note.id).then((notes) => this.#take(notes), (error) => this.viewer.say(error.message));
+      source.deleteNote(note.id).then(
+        (notes) => this.#take(notes),
+        (error) => this.viewer.say(error.message),
+      );
     const remove = source.deleteNote && iconButton("close", "Delete", ask);
     const byline = [el("b", note.author || "Anonymous"), el("time", { datetime: date.toISOString() }, when)];
     return el(".note", el("header", icon("note"), byline, extra, remove), el("p", note.text));
@@ -55,7 +58,8 @@ class Notes {
 
   compose() {
     const { row } = this.viewer;
-    if (!this.canAdd(row)) return this.viewer.say(this.viewer.source.addNote ? "Notes go on steps" : "A replay is read-only");
+    if (!this.canAdd(row))
+      return this.viewer.say(this.viewer.source.addNote ? "Notes go on steps" : "A replay is read-only");
     this.viewer.open(row, "replace");
     if (!this.#forms.has(row.id)) this.#forms.set(row.id, this.#form(row));
     this.draw(row);
@@ -64,7 +68,12 @@ class Notes {
 
   #form(row) {
     const { viewer } = this;
-    const text = el("textarea", { "aria-label": "Note", placeholder: `A note on step ${row.id}`, required: "", rows: 2 });
+    const text = el("textarea", {
+      "aria-label": "Note",
+      placeholder: `A note on step ${row.id}`,
+      required: "",
+      rows: 2,
+    });
     const author = el("input", { "aria-label": "Your name", placeholder: "Your name", value: remembered(AUTHOR_KEY) });
     const failure = el("span.failure", { role: "alert" });
     const save = el("button.primary", { title: "Ctrl+Enter" }, "Save note");

@@ -8,11 +8,24 @@ function overviewView(viewer, row, { turns, laterTurns, facts }) {
   return [
     top && viewer.run.header.warnings.map((warning) => notice("warn", warning)),
     few && turnViews,
-    top && group("Findings", (verdict?.findings ?? []).map((finding) => findingView(viewer, finding, true))),
+    top &&
+      group(
+        "Findings",
+        (verdict?.findings ?? []).map((finding) => findingView(viewer, finding, true)),
+      ),
     !few && group("Turns", turnViews),
     laterTurns && el("p.muted", `The list has ${plural(laterTurns, "more turn")}.`),
-    top && group("Notes", notes.all.map((note) => notes.view(note, link({ step: note.row }, `step ${note.row}`)))),
-    group("Facts", [el("dl", facts.map(([name, value]) => [el("dt", name), el("dd", value)]))]),
+    top &&
+      group(
+        "Notes",
+        notes.all.map((note) => notes.view(note, link({ step: note.row }, `step ${note.row}`))),
+      ),
+    group("Facts", [
+      el(
+        "dl",
+        facts.map(([name, value]) => [el("dt", name), el("dd", value)]),
+      ),
+    ]),
   ];
 }
 
@@ -30,5 +43,7 @@ function findingView({ link, source }, { step, message, evidence, remedy, policy
   const tryPolicy = policy && source.link?.("pruning", { policy }, `Try the policy ${policy}`);
   const advice = [evidence && el("p.muted", evidence), el("p", remedy, " ", tryPolicy)];
   const head = [icon("finding"), el("b", message), linked && step && link({ step: `${step}` }, `Open step ${step}`)];
-  return linked ? el(".card.finding", el("header", head), advice) : el("details.card.finding", el("summary", head), advice);
+  return linked
+    ? el(".card.finding", el("header", head), advice)
+    : el("details.card.finding", el("summary", head), advice);
 }

@@ -31,7 +31,10 @@ async function promptView(viewer, row) {
   const gone = prompt.before.filter((index) => !now.has(index)).length;
   const since = prompt.since && stepName(row.agent, prompt.since);
   const change = since
-    ? [`${count(fresh.length)} new${gone ? ` and ${count(gone)} gone` : ""} since `, viewer.link({ step: since }, `step ${since}`)]
+    ? [
+        `${count(fresh.length)} new${gone ? ` and ${count(gone)} gone` : ""} since `,
+        viewer.link({ step: since }, `step ${since}`),
+      ]
     : "the first call";
   const setOpen = (open) => () => messages.querySelectorAll("details").forEach((message) => (message.open = open));
   const messages = el(".messages", await Promise.all(stretches(entries).map((each) => stretchView(viewer, row, each))));

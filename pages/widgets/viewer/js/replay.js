@@ -34,7 +34,10 @@ async function showReplay(step) {
     shown = name;
     viewer.frame.classList.toggle("elsewhere", Boolean(name));
     if (!name) return viewer.list.reveal();
-    const content = await source.part(name).then((part) => SCREENS[name](viewer, part), (error) => notice("bad", error.message));
+    const content = await source.part(name).then(
+      (part) => SCREENS[name](viewer, part),
+      (error) => notice("bad", error.message),
+    );
     if (name === shown) fill(screen, content);
   }
 
@@ -43,7 +46,9 @@ async function showReplay(step) {
   address.write = (state, how) => write({ ...state, screen: "" }, how);
   address.onwrite = draw;
   addEventListener("popstate", () => (viewer.followAddress(), draw()));
-  viewer.frame.prepend(el("nav.bar", { "aria-label": "Screens" }, el("b", "steplens"), tabs, el("small", "Read-only replay")));
+  viewer.frame.prepend(
+    el("nav.bar", { "aria-label": "Screens" }, el("b", "steplens"), tabs, el("small", "Read-only replay")),
+  );
   viewer.frame.append(screen);
   document.title = `${viewer.run.header.title} · steplens`;
   document.body.append(viewer.host);

@@ -5,7 +5,8 @@ const seconds = (time) => `${Number(time.toPrecision(3))} s`;
 
 function tokensScreen(viewer, { steps, input, output, durations, remark }) {
   if (!steps.length) return el(".empty", "This run made no model calls.");
-  const chart = (title, colour, values, options) => chartView(viewer, { title, steps, series: [{ colour, values }], ...options });
+  const chart = (title, colour, values, options) =>
+    chartView(viewer, { title, steps, series: [{ colour, values }], ...options });
   const [, blue, amber, , pink] = SERIES_COLOURS;
   const timed = durations.some((time) => time !== null);
   const key = [swatch(KIND_COLOURS.error), "error", swatch(KIND_COLOURS.task), "new turn"];
@@ -16,7 +17,9 @@ function tokensScreen(viewer, { steps, input, output, durations, remark }) {
       chart("Input tokens a call", blue, input),
       chart("Input tokens so far", blue, runningSum(input)),
       chart("Output tokens a call", amber, output),
-      timed ? chart("Duration", pink, durations, { format: seconds, short: seconds }) : el(".empty", "The source records no times."),
+      timed
+        ? chart("Duration", pink, durations, { format: seconds, short: seconds })
+        : el(".empty", "The source records no times."),
     ),
   ];
 }
@@ -30,17 +33,30 @@ function codeScreen(viewer, section) {
 
 function pruningScreen(viewer, { caption, caveat, steps, window, columns, policies }) {
   const colour = (index) => SERIES_COLOURS[index % SERIES_COLOURS.length];
-  const series = (values) => policies.map((policy, index) => ({ name: policy.name, colour: colour(index), values: values(policy) }));
+  const series = (values) =>
+    policies.map((policy, index) => ({ name: policy.name, colour: colour(index), values: values(policy) }));
   const step = (position) => viewer.link({ step: `${position}` }, `step ${position}`);
   const line = ({ name, verdict, cells }, index) =>
-    el("tr", el("th", swatch(colour(index)), name), el("td", verdict), cells.map((cell) => el("td.amount", cell)));
-  const head = el("tr", el("th", "Policy"), el("th", "Verdict"), columns.map((name) => el("th.amount", name)));
+    el(
+      "tr",
+      el("th", swatch(colour(index)), name),
+      el("td", verdict),
+      cells.map((cell) => el("td.amount", cell)),
+    );
+  const head = el(
+    "tr",
+    el("th", "Policy"),
+    el("th", "Verdict"),
+    columns.map((name) => el("th.amount", name)),
+  );
   const lost = ({ name, lost }) =>
     lost.length &&
     el(
       "section.group",
       el("h3", `Values that ${name} would lose`),
-      lost.map(({ value, read, used }) => el("p", el("code", value), " read at ", step(read), ", used at ", step(used))),
+      lost.map(({ value, read, used }) =>
+        el("p", el("code", value), " read at ", step(read), ", used at ", step(used)),
+      ),
     );
   const limit = { name: "context window", value: window };
   const money = { format: dollars, short: dollars };

@@ -42,5 +42,11 @@ async function searchHere(query, run) {
 function excerpt(text, start, end) {
   const line = start && text.lastIndexOf("\n", start - 1) + 1;
   const first = Math.max(line, start - 24);
-  return (first > line ? "…" : "") + text.slice(first, end + 100).split("\n", 1)[0].trimStart();
+  return (
+    (first > line ? "…" : "") +
+    text
+      .slice(first, end + 100)
+      .split("\n", 1)[0]
+      .trimStart()
+  );
 }

@@ -5,7 +5,9 @@ function serverSource(run) {
     const response = await fetch(`api/viewer/${encodeURIComponent(run)}/${path}`, options).catch(() => {
       throw new Error("The server can’t be reached.");
     });
-    const answer = await response.json().catch(() => ({ error: `The server answered with status ${response.status}.` }));
+    const answer = await response
+      .json()
+      .catch(() => ({ error: `The server answered with status ${response.status}.` }));
     if (!response.ok || answer.error) throw new Error(answer.error);
     return answer;
   }
@@ -18,6 +20,7 @@ function serverSource(run) {
     notes: () => ask("notes"),
     addNote: (note) => ask("notes", { method: "POST", body: JSON.stringify(note) }),
     deleteNote: (id) => ask(`notes/${id}`, { method: "DELETE" }),
-    link: (page, values, ...children) => el("a", { href: `./${page}?${query({ run, ...values })}`, "data-go": "" }, children),
+    link: (page, values, ...children) =>
+      el("a", { href: `./${page}?${query({ run, ...values })}`, "data-go": "" }, children),
   };
 }

@@ -1,7 +1,13 @@
 // Text and images of any size. Long text is clipped, and once opened is laid out only where it is on screen.
 
 /** Lines and characters. What stands above a step's result is clipped early, so that the result is in view too. */
-const CLIPS = { thought: [12, 1400], python: [36, 4000], arguments: [24, 3000], json: [400, 30_000], other: [100, 8000] };
+const CLIPS = {
+  thought: [12, 1400],
+  python: [36, 4000],
+  arguments: [24, 3000],
+  json: [400, 30_000],
+  other: [100, 8000],
+};
 const PIECE = 16_000;
 const JSON_TOKEN = /("(?:[^"\\\n]|\\.)*")(:)?|\b(?:true|false|null)\b|-?\d[\d.eE+-]*/g;
 
@@ -132,7 +138,13 @@ function sectionView(run, section, fileName, pattern, opened) {
   const name = `${fileName}.${{ python: "py", json: "json" }[section.syntax] ?? "txt"}`;
   return el(
     `section.section.part-${section.part}`,
-    el("header", el("h3", section.title), size, empty && el("small", "empty"), section.length && textActions(run, section, name)),
+    el(
+      "header",
+      el("h3", section.title),
+      size,
+      empty && el("small", "empty"),
+      section.length && textActions(run, section, name),
+    ),
     section.length && textBlock(run, section, pattern, opened),
     gallery(run, section.images ?? []),
   );

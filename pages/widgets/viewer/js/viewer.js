@@ -121,7 +121,7 @@ class Viewer {
     const dialog = this.frame.querySelector("dialog");
     parent.append(this.host);
     for (const [part, top] of scrolled) part.scrollTop = top;
-    if (dialog) dialog.removeAttribute("open"), dialog.showModal();
+    if (dialog) (dialog.removeAttribute("open"), dialog.showModal());
     focused?.focus({ preventScroll: true });
   }
 
@@ -151,13 +151,16 @@ class Viewer {
   }
 
   #drawHeader() {
-    fill(this.header, headerView(this.run.header, this.verdict, (changes, ...text) => this.link({ view: "", ...changes }, text)));
+    fill(
+      this.header,
+      headerView(this.run.header, this.verdict, (changes, ...text) => this.link({ view: "", ...changes }, text)),
+    );
   }
 
   async #loadVerdict() {
     if (this.#judging) return;
     this.#judging = true;
-    for (let judged; judged !== this.run && !this.#listening.signal.aborted; ) {
+    for (let judged; judged !== this.run && !this.#listening.signal.aborted;) {
       judged = this.run;
       const started = performance.now();
       this.#takeVerdict(await judged.part("verdict").catch(failedVerdict));

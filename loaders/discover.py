@@ -16,7 +16,8 @@ from steplens.model import Json
 
 Key = str | int
 
-_HISTORY_KEY = re.compile("message|history|conversation|chat|prompt|input|memory", re.IGNORECASE)
+_HISTORY_KEY = re.compile("message|history|conversation|chat|prompt|input|query|memory", re.IGNORECASE)
+_SPAN_KEYS = {"spanId", "span_id", "context"}
 _FEW = 8
 _MANY = 200
 _SHORT = 500
@@ -74,14 +75,19 @@ def _in_dict(value: dict[str, Json], depth: int) -> list[Found]:
     if len(keys) > 1 or any(map(str.isdigit, keys)):
         found = _claimed(logs.in_order({key: value[key] for key in keys}))
     if not found:
-        # A step that is cut off after its prompt must not pass for a chat.
-        members = [(key, item) for key, item in value.items() if key != PROMPT_KEY or not isinstance(value, CutDict)]
+        prompts = _prompts_of_cut(value) if isinstance(value, CutDict) else ()
+        members = [(key, item) for key, item in value.items() if key not in prompts]
         found = _joined(value, members, depth)
         keys = [str(one.path[0]) for one in found]
     if found:
         taken = set(keys)
         _surround(found, {key: item for key, item in value.items() if key not in taken and not is_cut(item)})
     return found
+
+
+def _prompts_of_cut(value: CutDict) -> tuple[str, ...]:
+    """A step or a span that is cut off after its prompt must not pass for a chat."""
+    return (PROMPT_KEY, "attributes", "events") if value.keys() & _SPAN_KEYS else (PROMPT_KEY,)
 
 
 def _joined(container: Json, members: Iterable[tuple[Key, Json]], depth: int) -> list[Found]:

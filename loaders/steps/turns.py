@@ -12,11 +12,12 @@ from steplens.prompts.render import TASK_HEAD
 def mark_starts(steps: list[Step], prompts: list[Prompt], messages: list[Message], known_task: str | None) -> None:
     """Set `Action.task`, in place, where a turn starts without a task step. `known_task` is the wrapper's."""
     previous: Step | None = None
+    has_tasks = any(isinstance(step, Task) for step in steps)
     for index, step in enumerate(steps):
         if isinstance(step, Action) and not isinstance(previous, Task):
             if not isinstance(previous, Action):
                 steps[index] = replace(step, task=_last_task(prompts[index], messages) or known_task or "")
-            elif _restarts(previous, step):
+            elif not has_tasks and _restarts(previous, step):
                 steps[index] = replace(step, task=_last_task(prompts[index], messages))
         if isinstance(step, Task | Action):
             previous = step

@@ -100,6 +100,12 @@ def test_other_formats_keep_what_is_whole(name):
     assert "is cut off" in run.warnings[0]
 
 
+def test_a_span_cut_after_its_prompt_is_no_chat():
+    chat = json.dumps([{"role": "user", "content": "Hello"}])
+    with pytest.raises(InputError, match="no whole step"):
+        load(as_json({"spans": [{"span_id": "a", "attributes": {"input.value": chat, "output.value": "Hi"}}]})[:-9])
+
+
 def test_only_the_run_that_is_cut_is_warned_of():
     runs = load_all(as_lines([{"steps": dump(2)}, {"steps": dump(3)}])[:-30])
     assert [(len(run.steps), len(run.warnings)) for run in runs] == [(3, 0), (3, 1)]

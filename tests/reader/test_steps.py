@@ -51,6 +51,12 @@ def test_a_pruned_observation_is_recovered():
     assert [action.observation for action in pruned.actions] == [action.observation for action in whole.actions]
 
 
+def test_step_numbers_start_a_turn_only_where_tasks_are_not_recorded():
+    task, *actions = dump()
+    assert len(load([*actions, *actions]).turns) == 2
+    assert len(load([task, *actions, *actions]).turns) == 1
+
+
 def test_a_succinct_dump_says_what_it_lacks():
     assert load(FIXTURES / "1.13.0/code_mixed.succinct.json").unrecorded[:3] == (
         "prompts",

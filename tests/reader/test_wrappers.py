@@ -65,7 +65,8 @@ def test_numbered_keys_are_read_by_number(key):
 
 
 @pytest.mark.parametrize(
-    "copies", [{"messages": CHAT}, {"llm_calls": [{"messages": CHAT}] * 2}, {"last_step": dump()[-1]}, "succinct"]
+    "copies",
+    [{"messages": CHAT}, {"llm_calls": [{"messages": CHAT}, {"query": CHAT}]}, {"last_step": dump()[-1]}, "succinct"],
 )
 def test_a_run_that_is_saved_twice_is_one_run(copies):
     if copies == "succinct":

@@ -98,9 +98,9 @@ class Capture:
             if self._journal:
                 self._journal.write(self._journal.writer.update(position, self._path, **changed))
 
-    def child(self) -> "Capture":
-        """A sub-agent's run, under the step that is under way."""
-        position = len(self.steps) + 1
+    def child(self, *, afterwards: bool = False) -> "Capture":
+        """A sub-agent's run, under the step that is under way, or `afterwards` under the last one."""
+        position = len(self.steps) + (not afterwards)
         siblings = self._children.setdefault(position, [])
         siblings.append(Capture(self._journal, (*self._path, (position, len(siblings)))))
         return siblings[-1]
@@ -126,6 +126,8 @@ class Capture:
         return Run(steps=tuple(steps), messages=tuple(self._builder.messages[: self._written]), **self.facts)
 
     def _append(self, step: Step, sent: list[int] | None) -> Step:
+        if len(self.steps) + 1 in self._children and not isinstance(step, Action):
+            self._append(Action(adds=()), None)  # The step that called a sub-agent never finished.
         if isinstance(step, Action) and sent is not None:
             self.facts.pop("memory", None)
             self._last_prompt = sent

@@ -116,7 +116,9 @@ class Hook:
         if callers:
             caller = max(callers, key=lambda turn: turn.began)
             with caller.journal.lock:
-                turn = Turn(self._agent, caller.journal, caller.capture.child(), nested=True)
+                turn = Turn(
+                    self._agent, caller.journal, caller.capture.child(afterwards=caller.between_steps), nested=True
+                )
                 turn.begin(task, images)
         elif self.recording:
             turn = self._begin_own(self.recording, task, images)
@@ -162,9 +164,8 @@ class Hook:
             self._here.turn = turn
             for event in stream:
                 turn.see(event)
-                turn.paused = True
                 yield event
-                turn.paused = False
+                turn.resume()
                 self._here.turn = turn  # The reader of a stream may move to another thread.
             turn.end(None)
         except BaseException as error:

@@ -51,6 +51,9 @@ def restore_memory(agent: Any, source: Any, upto: int | None, store: str | None)
     for position, held in _by_step(run, upto, messages):
         memory.append(live := _live_step(run.step(position) if position else None, held))
         capture.bind(live, position)
+        if isinstance(live, ActionStep):  # The source also knows of pruning that came later.
+            whole = live.observations == getattr(run.step(position), "observation", None)
+            capture.update(position, pruned_to=None if whole else live.observations or "")
     agent.memory.steps = memory
     hook = hook_of(agent)
     hook.capture, hook.journal = capture, None

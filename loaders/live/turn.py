@@ -24,6 +24,8 @@ class Turn:
         """What the call at `max_steps` sent, which smolagents doesn't keep."""
         self.paused = False
         """Whether the agent waits for its stream to be read."""
+        self.between_steps = False
+        """Whether a sub-agent that starts now, called by a callback, belongs to the action that has just ended."""
         self.ended = False
         self._agent = agent
         self._nested = nested
@@ -56,6 +58,7 @@ class Turn:
                 self._unwinding = sys.exception()
                 self.capture.add(live, self.closing_prompt)
                 self.closing_prompt = None
+        self.between_steps = not isinstance(live, PlanningStep) and self._last_action() is not None
 
     def after_callbacks(self, live: Any) -> None:
         if isinstance(live, ActionStep | PlanningStep):
@@ -64,10 +67,14 @@ class Turn:
                     self._review(live)
 
     def see(self, event: Any) -> None:
+        self.paused = True
         if isinstance(event, FinalAnswerStep):
             self.end(None)
         elif isinstance(event, ChatMessageStreamDelta):
             self.journal.draft(_streamed(event))
+
+    def resume(self) -> None:
+        self.paused = self.between_steps = False
 
     def end(self, error: BaseException | None) -> None:
         if self.ended:
@@ -79,12 +86,16 @@ class Turn:
                 self.journal.stop()
             if not isinstance(error, GeneratorExit):  # By then, memory may be a later run's.
                 self._review()
-            last = capture.steps[-1] if capture.steps else None
-            if isinstance(error, GeneratorExit) and isinstance(last, Action) and last.answer is not None:
+            last = self._last_action()
+            if isinstance(error, GeneratorExit) and last and last.answer is not None:
                 error = None
-            if error is not None and error is unwinding and isinstance(last, Action):
+            if error is not None and error is unwinding and last:
                 capture.update(last.position, crashed=True)
             capture.set(state="finished" if error is None else "failed", failure=error and _described(error))
+
+    def _last_action(self) -> Action | None:
+        """The last step, if it is an action."""
+        return next((step for step in self.capture.steps[-1:] if isinstance(step, Action)), None)
 
     def _review(self, *finished: Any) -> None:
         memory = self._agent.memory

@@ -243,6 +243,24 @@ def test_a_managed_agent_shows_while_it_runs_and_its_crash_is_its_own(store):
     assert [member.state for member in store.get(recording.id).family()] == ["finished", "failed"]
 
 
+def test_a_managed_agent_that_a_callback_calls_belongs_to_that_step():
+    clerk = _named(code_agent(itertools.repeat(ANSWER)), "clerk")
+    options = {"managed_agents": [clerk], "planning_interval": 1, "step_callbacks": [lambda step: clerk("Check it")]}
+    run = recorded(code_agent([*reads(1), ANSWER], **options))
+    assert ([len(action.children) for action in run.actions], run.outcome) == ([1, 1], "answered")
+
+
+def test_a_managed_agents_run_outlasts_a_step_that_never_finished(store):
+    clerk = _named(code_agent([ANSWER]), "clerk")
+    manager = code_agent([code("clerk('Find it')"), ANSWER], managed_agents=[clerk])
+    recording, old = steplens.record(manager), manager.run("First.", stream=True)
+    next(old), next(old)
+    manager.run("Second.", reset=False)
+    assert [len(member.steps) for member in store.get(recording.id).family()] == [4, 2]
+    with pytest.raises(RuntimeError, match="ignored GeneratorExit"):  # As without the recorder.
+        old.close()
+
+
 def test_parallel_calls_to_one_managed_agent_stay_apart():
     together, starting = threading.Barrier(2, timeout=60), threading.Lock()
 

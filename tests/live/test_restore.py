@@ -5,7 +5,7 @@ from smolagents import ActionStep, AgentExecutionError, PlanningStep, TaskStep
 
 import steplens
 from steplens.store import Store
-from tests.live.agents import ANSWER, CALLBACKS, picture, reads, sent, team, truncate
+from tests.live.agents import ANSWER, CALLBACKS, mask, picture, reads, sent, team, truncate
 from tests.support import FIXTURES
 from tests.support.agents import code, code_agent, plain, tool_agent
 
@@ -109,6 +109,14 @@ def test_a_resumed_recording_is_a_new_run_with_the_old_start(same_agent):
     new = Store().get(second.id)
     assert (Store().get(old.id), Store().count()) == (old, 2)
     assert (sent(new), len(new.steps), len(new.steps[2].children)) == (fresh.model.prompts, 5, 2)
+
+
+def test_pruning_that_came_after_the_restored_step_is_not_carried_over():
+    original, fresh = code_agent([*reads(1, 2), ANSWER], step_callbacks=[mask]), code_agent([])
+    with steplens.record(original) as recording:
+        original.run("Go.")
+    steplens.restore(fresh, recording.id, upto=3)
+    assert [action.pruned_to for action in steplens.load(fresh).actions] == ["[gone]", None]
 
 
 def test_a_run_that_was_lost_inside_a_managed_agent_resumes_before_that_step(tmp_path):

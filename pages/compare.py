@@ -92,7 +92,7 @@ def _suggest(run: Run, others: list[RunRow]) -> None:
             el("span", row.source, css="muted"),
             el("span", row.model, css="muted"),
             count(row.steps),
-            count(row.input_tokens),
+            "at least " * bool(row.input_tokens and row.calls_without_usage) + count(row.input_tokens),
         ]
         for row in others[:_SUGGESTED]
     )

@@ -63,7 +63,7 @@ def _change(name: str, old: _Figure, new: _Figure) -> Node:
     size = _spelt(name, _Figure(abs(difference)))
     if old.value and name not in ("Steps", "Errors"):
         size = _ratio(abs(difference) / old.value)
-    return f"{ESTIMATED * (old.estimated or new.estimated)}{'+' if difference > 0 else '−'}{size}"
+    return f"{f'{ESTIMATED} ' * (old.estimated or new.estimated)}{'+' if difference > 0 else '−'}{size}"
 
 
 def _ratio(ratio: float) -> str:

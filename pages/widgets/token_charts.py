@@ -63,7 +63,7 @@ def _show_stack(run: Run, calls: pd.DataFrame, pricing: Pricing, colours: dict[s
         chart.add_scatter(
             x=[calls["Step"].min() - 0.5, calls["Step"].max() + 0.5],
             y=[window, window],
-            name=f"Context window ({window:,})",
+            name=f"Window: {window:,}",
             mode="lines",
             line={"color": palette.RED, "dash": "dash", "width": 1.5},
             hoverinfo="skip",

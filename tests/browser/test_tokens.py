@@ -32,7 +32,7 @@ def test_the_first_screen_says_what_ate_the_tokens(page, server, ledger_id):
     expect(costliest).to_contain_text(re.compile(r"Step 13 observation5,00\d × 38190,\d{3}\$0\.47"))
 
     stack = traces(page, "prompt-chart")
-    assert stack.pop("Context window (128,000)") == [128_000, 128_000]
+    assert stack.pop("Window: 128,000") == [128_000, 128_000]
     recorded = [step.token_usage.input_tokens for step in ledger.finished_agent(50).memory.steps[1:]]
     assert stack.pop("Input") == recorded == list(map(sum, zip(*stack.values(), strict=True)))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from steplens.loaders.chat import tools_of
 from steplens.loaders.chat.content import content_entry
-from steplens.loaders.conversation import Entry, assemble, messages_of, steps_of
+from steplens.loaders.conversation import Entry, assemble, messages_of, steps_of, unknown_kinds
 from steplens.loaders.loose import decoded, dig, first, items, mapping, moment, word
 from steplens.loaders.usage import read_usage
 from steplens.model import Action, Agent, Error, Json, Run, Step, Summary, ToolCall, Usage
@@ -23,7 +23,12 @@ def claims(value: Json) -> bool:
 
 def _are_steps(value: Json) -> bool:
     sample = items(value)[:2]
-    return bool(sample) and all(word(step, "source") in _SOURCES and "step_id" in step for step in sample)
+    return bool(sample) and all(_source(step) in _SOURCES and "step_id" in step for step in sample)
+
+
+def _source(step: Json) -> str:
+    name = (word(step, "source") or "none").strip().lower()
+    return "agent" if name == "assistant" else name
 
 
 def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
@@ -49,7 +54,7 @@ def _run(trajectory: dict[str, Json]) -> Run:
 
 
 def _entries(step: dict[str, Json]) -> list[Entry]:
-    source = word(step, "source")
+    source = _source(step)
     head = content_entry(
         "reply" if source == "agent" else "task" if source == "user" else "system", step.get("message")
     )
@@ -115,6 +120,9 @@ def _final_usage(trajectory: dict[str, Json]) -> Usage | None:
 
 
 def _warnings(trajectory: dict[str, Json], steps: list[Step], missing: int) -> Iterator[str]:
+    yield from unknown_kinds(
+        "source", (name for name in map(_source, items(trajectory.get("steps"))) if name not in _SOURCES)
+    )
     if missing:
         yield f"The totals leave out {plural(missing, 'sub-agent run')} that this file only refers to."
     if later := word(trajectory, "continued_trajectory_ref"):

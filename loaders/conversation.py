@@ -12,6 +12,7 @@ from steplens.builder import RunBuilder
 from steplens.describe import as_text
 from steplens.model import Action, Error, Image, Json, Message, Part, Plan, Role, Run, Step, Summary, Task, ToolCall
 from steplens.model import Unknown as UnknownStep
+from steplens.text import one_line
 
 EntryKind = Literal["system", "task", "reply", "result", "aside", "plan", "summary", "note"]
 """An aside is a message that belongs to the step before it; a note is a step of no known kind."""
@@ -172,6 +173,13 @@ def answered(steps: list[Step], answer: str) -> None:
             steps[place] = replace(step, answer=answer)
         if isinstance(step, Action | Task):
             return
+
+
+def unknown_kinds(field_name: str, names: Iterable[str]) -> tuple[str, ...]:
+    """A warning, if there are any: such a message may have been a model call."""
+    if not (distinct := ", ".join(dict.fromkeys(names))):
+        return ()
+    return (f"Some messages have an unknown {field_name} ({one_line(distinct)}). They are shown, but not counted.",)
 
 
 def assemble(steps: Iterable[Step], **facts: Any) -> Run:

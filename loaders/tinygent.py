@@ -6,9 +6,10 @@ since its window memory counts them.
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from steplens.describe import as_text
-from steplens.loaders.conversation import Entry, EntryKind, assemble, steps_of
+from steplens.loaders.conversation import Entry, EntryKind, assemble, steps_of, unknown_kinds
 from steplens.loaders.loose import from_repr, items, mapping, word
 from steplens.model import Json, Run, ToolCall
 
@@ -50,8 +51,8 @@ def claims(value: Json) -> bool:
         return True
     if sample and all(set(mapping(item)) == {"role", "content"} and word(item, "role") in _ROLES for item in sample):
         return any(item["role"] == "human" for item in sample)
-    dumps = [_dump_in(item) for item in sample]
-    return all(dumps) and any("metadata" in dump or dump["type"] == "chat" for dump in dumps)
+    dumps = list(filter(None, map(_dump_in, sample)))
+    return 2 * len(dumps) > len(sample) and any("metadata" in dump or dump["type"] == "chat" for dump in dumps)
 
 
 def _dump_in(item: Json) -> dict[str, Json]:
@@ -80,7 +81,7 @@ def from_live(source: object) -> Run | None:
         if callable(copy := getattr(memory, "copy_chat_messages", None)):
             # A combined memory that was filled through `asave_context` has the messages only in its members.
             members = (member.copy_chat_messages() for member in getattr(memory, "memory_list", ()))
-            messages = copy() or max(members, key=len, default=[])
+            messages: list[Any] = copy() or max(members, key=len, default=[])
             return _run([message.model_dump(mode="json", fallback=str) for message in messages])
     return None
 
@@ -102,7 +103,8 @@ def _run(history: list[Json]) -> Run:
         found[0].joins = bool(last.reasoning) or (dump["type"] == "tool" and bool(last.calls))
         entries += found
     system, steps = steps_of(entries)
-    return assemble(steps, system_prompt=system, format="tinygent memory")
+    strange = (dump["type"] for dump in dumps if dump["type"] not in _KINDS)
+    return assemble(steps, system_prompt=system, format="tinygent memory", warnings=unknown_kinds("type", strange))
 
 
 def _dump_of(item: Json) -> dict[str, Json]:
@@ -127,7 +129,7 @@ def _unprinted(kind: str | None, text: str) -> dict[str, Json]:
 
 
 def _entries(dump: dict[str, Json]) -> list[Entry]:
-    kind = dump["type"]
+    kind: str = dump["type"]
     text = "" if dump.get("content") is None else as_text(dump["content"])
     if kind == "tool":
         call = ToolCall(word(dump, "tool_name") or "tool", dump.get("arguments"), word(dump, "call_id"))

@@ -5,7 +5,7 @@ from steplens.loaders.chat import shell, smolagents
 from steplens.loaders.chat.content import text_of
 from steplens.loaders.chat.dialects import entries_of, kind_of
 from steplens.loaders.chat.envelopes import unwrapped
-from steplens.loaders.conversation import answered, assemble, steps_of
+from steplens.loaders.conversation import answered, assemble, steps_of, unknown_kinds
 from steplens.loaders.loose import decoded, dig, first, from_repr, items, mapping, word
 from steplens.loaders.usage import read_usage
 from steplens.model import Action, Agent, Json, Run, Step, Tool, Usage
@@ -48,6 +48,7 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
             shell.reread(entries, mini_swe=mini_swe),
         )
     system, steps = steps_of(entries)
+    strange = (entry.name for entry in entries if entry.kind == "note" and entry.seen is None)
     if answer is not None:
         answered(steps, answer)
     run = assemble(
@@ -57,7 +58,7 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
         usage=None if any(step.usage for step in steps) else _whole_usage(around),
         failure=failure or word(around, "agent_error", "info.error"),
         format=name,
-        warnings=warnings,
+        warnings=warnings + unknown_kinds("role", strange),
         metadata=around if around is value else {},
         name=None if steps else word(around, "question", "info.task.instruction"),
     )

@@ -32,7 +32,7 @@ _REASONING = ("reasoning_content", "reasoning", "thinking", "additional_kwargs.r
 
 def role_of(message: dict[str, Json]) -> str:
     """In lower case, also from `MessageRole.TOOL_CALL` or `AIMessage`."""
-    role = (word(message, "role", "from", "type", "_type") or "").lower()
+    role = (word(message, "role", "from", "type", "_type") or "").strip().lower()
     return role.removeprefix("messagerole.").removesuffix("chunk").removesuffix("message").replace("_", "-")
 
 

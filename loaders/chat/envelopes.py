@@ -6,7 +6,7 @@ from steplens.loaders.loose import from_repr, items, mapping
 from steplens.model import Json
 
 _MESSAGE_REPR = re.compile(r"\w*Message(Chunk)?\(|\{'role':")
-_TEXT_OR_FIELD = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?<!,) (?=\w+=)""")
+_TEXT_OR_FIELD = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|(?<!,) (?=\w+=)""")
 
 
 def unwrapped(item: Json) -> dict[str, Json]:

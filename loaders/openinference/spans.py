@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from steplens.describe import as_text
 from steplens.errors import MAX_DEPTH, InputError
-from steplens.loaders.loose import decoded, dig, first, items, moment, word
+from steplens.loaders.loose import decoded, dig, first, items, mapping, moment, word
 from steplens.loaders.usage import amount
 from steplens.model import Error, Json
 
@@ -23,6 +23,7 @@ _START = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime"
 _END = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
 _OPERATIONS = {"invoke_agent": "AGENT", "execute_tool": "TOOL", "call_llm": "LLM", "chat": "LLM"}
 """OpenTelemetry's own names for the kinds."""
+_SAMPLE = 20
 _STEP = re.compile(r"Step (\d{1,9})")
 _PERIOD = re.compile(r"PT(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d+)?)S)?")
 
@@ -33,6 +34,7 @@ class Span:
     trace: str
     parent: str = ""
     name: str = ""
+    """Empty for a stand-in: the root of a trace, or a parent that the export lacks."""
     kind: str = ""
     """OpenInference's kind, or STEP for the CHAIN span around one step of an agent."""
     start: float | None = None
@@ -70,13 +72,10 @@ class Span:
 
 
 def records(value: Json) -> Iterator[dict[str, Json]]:
-    """Every exported span in a document. A list that begins with something else is given up on."""
-    if isinstance(value, list):
-        for place, item in enumerate(value):
-            if isinstance(item, dict) and (_is_span(item) or any(items(item.get(key)) for key in _CONTAINERS)):
-                yield from records(item)
-            elif place == 0 and not (isinstance(item, dict) and any(key in item for key in _CONTAINERS)):
-                return
+    """Every exported span in a document. Any JSON may be offered, so a list is judged by how it begins."""
+    if isinstance(value, list) and any(map(_may_hold_spans, value[:_SAMPLE])):
+        for item in value:
+            yield from records(mapping(item))
     elif isinstance(value, dict):
         if _is_span(value):
             yield value
@@ -84,9 +83,13 @@ def records(value: Json) -> Iterator[dict[str, Json]]:
             yield from records(items(value.get(key)))
 
 
+def _may_hold_spans(item: Json) -> bool:
+    return isinstance(item, dict) and (_is_span(item) or any(key in item for key in _CONTAINERS))
+
+
 def _is_span(record: dict[str, Json]) -> bool:
-    has_name = "name" in record or "span_name" in record or "operationName" in record
-    return has_name and _field(record, *_ID) is not None and _field(record, *_TRACE, *_START, "attributes") is not None
+    has_body = any(key in record for key in ("name", "span_name", "operationName", "attributes"))
+    return has_body and _field(record, *_ID) is not None and _field(record, *_TRACE, *_START, "attributes") is not None
 
 
 def _field(record: dict[str, Json], *paths: str) -> Json:
@@ -102,7 +105,7 @@ def span_of(record: dict[str, Json]) -> Span:
         id=_id(_field(record, *_ID)),
         trace=_id(_field(record, *_TRACE)),
         parent=_id(_field(record, *_PARENT) or word(reference, "spanID")),
-        name=word(record, "name", "span_name", "operationName") or "",
+        name=word(record, "name", "span_name", "operationName") or "span",
         start=start,
         end=moment(_field(record, *_END)) or _after(start, record),
         attributes=attributes,

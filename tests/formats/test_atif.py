@@ -65,3 +65,9 @@ def test_a_trajectory_cut_off_keeps_its_whole_steps():
     text = json.dumps(trajectory(ASK, reply(10), reply(20)))
     run = load(text[: text.rindex("On it")].encode())
     assert (totals(run).input_tokens, len(run.warnings)) == (10, 1)
+
+
+def test_a_source_is_read_in_any_case_and_an_unknown_one_is_reported():
+    run = opened(trajectory(ASK, reply(10, source=" Agent"), reply(20, source="critic")))
+    assert (totals(run).actions, totals(run).input_tokens) == (1, 10)
+    assert "unknown source (critic)" in run.warnings[0]

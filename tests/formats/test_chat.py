@@ -35,6 +35,12 @@ def test_a_history_without_usage_has_unknown_tokens_and_says_so():
     assert {"tokens", "prompts"} <= set(run.unrecorded)
 
 
+def test_an_unknown_role_is_kept_and_reported():
+    run = opened([*OPENAI, {"role": "critic", "content": "Too short."}])
+    assert (run.steps[-1].text, run.outcome) == ("Too short.", "answered")
+    assert "unknown role (critic)" in run.warnings[0]
+
+
 def test_thinking_a_failed_result_and_a_picture():
     file = io.BytesIO()
     PIL.Image.new("RGB", (3, 2)).save(file, "PNG")

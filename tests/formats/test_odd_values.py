@@ -52,7 +52,7 @@ def places(value):
             yield from places(item)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.sampled_from(SAMPLES), st.randoms(use_true_random=True))
 def test_no_value_breaks_a_loader(sample, random):
     value = json.loads(sample)

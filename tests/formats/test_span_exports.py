@@ -77,6 +77,7 @@ EXPORTS = {
     "console": "\n".join(json.dumps(span, indent=4) for span in SPANS).encode(),
     "shuffled, with repeats": lines(SPANS[::-2] + SPANS),
     "instrumented twice": lines(copy for span in SPANS for copy in doubled(span)),
+    "after a heading": lines([{"exported": "today"}, *SPANS]),
     "table": lines(map(table, SPANS)),
     "nested": lines([{"trace_id": "t", "spans": [nested(SPANS[-1])]}]),
     "jaeger": lines([{"data": [{"traceID": "t", "spans": list(map(jaeger, SPANS))}]}]),

@@ -55,6 +55,11 @@ def test_a_view_that_may_lack_older_messages_says_so(name, partial):
     assert bool(load(FIXTURES / f"tinygent/{name}.load_variables.json").warnings) == partial
 
 
+def test_a_message_without_a_type_costs_only_itself():
+    run = opened([*json.loads(ALL_TYPES.read_text()), {"content": "Stray"}])
+    assert (story(run), len(run.warnings)) == ([*STORY, ("unknown", "Stray")], 1)
+
+
 def test_live_memories_and_their_agents():
     full = memory(json.loads(ALL_TYPES.read_text()))
     for source in (full, SimpleNamespace(memory=full), memory([], memory_list=[memory([]), full])):

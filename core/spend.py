@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 from steplens.cost import AS_RUN, Pricing, run_cost
 from steplens.estimate import image_tokens
 from steplens.model import Action, Message, Run, derived
-from steplens.prices import context_window
 from steplens.prompts import View
 from steplens.text import ESTIMATED, UNKNOWN
 from steplens.tokens import CallTokens, changes, share, tokens_of
@@ -111,17 +110,6 @@ def knows_cache(run: Run, pricing: Pricing) -> bool:
     """Whether cached tokens are recorded or modelled. If not, their 0 means unknown."""
     cost = run_cost(run, pricing)
     return cost.cache_recorded or cost.cache.mode != "none" or pricing.cache is not None or cost.cached_tokens > 0
-
-
-def window_of(run: Run, model: str | None) -> int | None:
-    """The model's listed context window, unless the provider read more than that from its cache: listings go stale."""
-    window = context_window(model)
-    return None if window and _largest_cache_read(run) > window else window
-
-
-@derived
-def _largest_cache_read(run: Run) -> int:
-    return max((step.usage.cached_tokens or 0 for step in run.steps if step.usage), default=0)
 
 
 def percent(part: float, whole: float, *, estimated: bool = True) -> str:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from steplens.cost import AS_RUN
 from steplens.findings.bookkeeping import miscounted
 from steplens.findings.finding import Finding, name_steps, times
 from steplens.findings.remedies import OUTSIZED, median_observation, policy_for
 from steplens.model import Run
 from steplens.prompts import split_observation
-from steplens.spend import percent, spend_of, window_of
+from steplens.spend import percent, spend_of
 from steplens.text import count, one_line, plural
 from steplens.tokens import CallTokens, changes, tokens_of
 
@@ -81,7 +82,7 @@ def _filled(run: Run) -> Finding | None:
     full: list[tuple[CallTokens, str, int]] = []
     for call in tokens_of(run).calls:
         model = run.step(call.step).model or run.model
-        window = window_of(run, model)
+        window = AS_RUN.window_for(run, model)
         if model and window and call.input >= _NEAR * window and call.step not in wrong:
             full.append((call, model, window))
     if not full:

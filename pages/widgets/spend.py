@@ -18,7 +18,6 @@ from steplens.spend import (
     percent,
     source_of,
     spend_of,
-    window_of,
 )
 from steplens.store import child_id
 from steplens.text import count, dollars, one_line, plural
@@ -63,7 +62,7 @@ def _sent_before(run: Run, pricing: Pricing) -> tuple[str, Node, Node]:
 
 
 def _peak(run: Run, pricing: Pricing) -> tuple[str, Node, Node]:
-    peak, window = max(tokens_of(run).calls, key=lambda call: call.input), window_of(run, pricing.model or run.model)
+    peak, window = max(tokens_of(run).calls, key=lambda call: call.input), pricing.window_for(run)
     part = f", {percent(peak.input, window, estimated=not peak.recorded)} of the window" if window else ""
     where = el("span", markup.step_link(run.id, peak.step, f"step {peak.step}"), part)
     return "Largest prompt", count(peak.input, estimated=not peak.recorded), where

@@ -10,7 +10,7 @@ from steplens.cost import Pricing, run_cost
 from steplens.model import Run
 from steplens.pages.widgets import charts, markup, palette
 from steplens.pages.widgets.markup import el
-from steplens.spend import SOURCE_NAMES, knows_cache, spend_of, window_of
+from steplens.spend import SOURCE_NAMES, knows_cache, spend_of
 from steplens.text import ESTIMATED
 from steplens.tokens import tokens_of
 
@@ -58,7 +58,7 @@ def _show_stack(run: Run, calls: pd.DataFrame, pricing: Pricing, colours: dict[s
     for name, colour in colours.items():
         chart.add_trace(_amounts(shown, name, colour, f"{ESTIMATED}%{{y:,}}", stack="prompt"))
     _add_whole(chart, shown)
-    if window := window_of(run, pricing.model or run.model):
+    if window := pricing.window_for(run):
         near = window <= _WINDOW_IN_SIGHT * tokens_of(run).peak
         chart.add_scatter(
             x=[calls["Step"].min() - 0.5, calls["Step"].max() + 0.5],

@@ -1,6 +1,7 @@
 """Pruning: policies beside the recorded run, by tokens, dollars and what gets lost."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import streamlit as st
 
@@ -19,6 +20,7 @@ from steplens.pruning.fates import removals, sign_of_pruning
 from steplens.pruning.simulation import Simulation
 from steplens.text import dollars, one_line, plural
 
+_LONG = 1_000
 _VIEWS = {
     "overview": "Overview",
     "prompt": "Prompt",
@@ -27,6 +29,8 @@ _VIEWS = {
     "tune": "Tune",
     "export": "Export",
 }
+_LAYOUT = "<style>.st-key-lab > :last-child { flex: 1 1 560px; min-width: 0; }</style>"
+"""In a narrow window the results move below the controls."""
 
 
 def render() -> None:
@@ -52,7 +56,9 @@ def _one(run: Run) -> None:
     with st.container():
         lineup = read_lineup()
         _say_if_pruned(run)
-    controls, results = st.columns([25, 75], gap="medium")
+    st.html(_LAYOUT)
+    with st.container(horizontal=True, gap="medium", key="lab"):
+        controls, results = st.container(width=300), st.container()
     with controls:
         edit_policies(lineup)
     with results:
@@ -61,17 +67,18 @@ def _one(run: Run) -> None:
             view = st.segmented_control(
                 "View",
                 views,
-                format_func=_VIEWS.get,
+                format_func=_VIEWS.__getitem__,
                 required=True,
                 label_visibility="collapsed",
                 **address.choice("view", views, "overview"),
             )
             pricing = pricing_controls(run)
-        simulations = [simulator(run)(str(spec), pricing) for spec in ("recorded", *lineup.specs)]
+        with st.spinner("Replaying the run…") if len(run.steps) > _LONG else nullcontext():
+            simulations = [simulator(run)(str(spec), pricing) for spec in ("recorded", *lineup.specs)]
+            table = _table(simulations, lineup)
         with st.container(key=f"view-{view}"):
             if view not in ("tune", "removed"):
-                table = _table(simulations, lineup) if view == "overview" else None
-                markup.show(_verdict(simulations, lineup, view), table, key="results")
+                markup.show(_verdict(simulations, lineup, view), table if view == "overview" else None, key="results")
             _show_view(view, simulations, lineup, pricing)
     with controls:
         markup.show(*(el("small", note) for note in _notes(simulations[0], lineup, pricing)), key="notes")

@@ -44,7 +44,7 @@ class Reference:
 
 def _excerpt(value: str, text: str) -> Excerpt:
     text = unescaped(text)
-    start = find(value, text)
+    start = max(find(value, text), text.find(value))
     stop = start + len(value)
     before = text[max(start - _AROUND - 1, 0) : start].rpartition("\n")[2]
     after = text[stop : stop + _AROUND + 1].partition("\n")[0]

@@ -30,8 +30,9 @@ class Pool:
         self._new: dict[model.Message, int] = {}
 
     def intern(self, message: model.Message) -> int:
-        index = self._recorded.get(message)
-        if index is None and (index := self._new.setdefault(message, len(self.messages))) == len(self.messages):
+        if (index := self._recorded.get(message)) is None:
+            index = self._new.setdefault(message, len(self.messages))
+        if index == len(self.messages):
             self.messages.append(message)
         return index
 

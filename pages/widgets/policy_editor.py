@@ -129,7 +129,7 @@ def _edit_rule(lineup: Lineup, joined: _Joined, place: int) -> None:
             st.segmented_control(
                 "How it combines",
                 list(_JOINS),
-                format_func=_JOINS.get,
+                format_func=_JOINS.__getitem__,
                 required=True,
                 label_visibility="collapsed",
                 **bound("sign", sign, lambda new: (new, rule)),

@@ -19,6 +19,8 @@ from steplens.pruning.tinygent import WARNING, tinygent_source
 from steplens.text import clean, count, one_line, plural
 
 _PAGE = 40
+_FILE = "pruning_callback.py"
+_AGENT = "agent = CodeAgent(..., step_callbacks=[prune])"
 _MEANING = "A reference is a value that an action used, and can only have read in an earlier observation."
 
 
@@ -79,7 +81,7 @@ def show_removed(recorded: Simulation) -> None:
     run, table = recorded.run, st.container()
     rows = (
         [
-            markup.step_link(run.id, fate.step) if fate.step else "Deleted steps",
+            el("span", markup.step_link(run.id, fate.step) if fate.step else "Deleted steps", css="nowrap"),
             one_line(gist(run.step(fate.step)), 60) if fate.step else "Only earlier prompts still hold them.",
             fate.state.capitalize(),
             f"{fate.original:,} → {fate.characters:,}",
@@ -88,9 +90,7 @@ def show_removed(recorded: Simulation) -> None:
         for fate in paged(removals(run), _PAGE, "removed-page")
     )
     with table:
-        markup.show(
-            markup.table(["Text of", "", "Became", "Characters", "From the call of"], rows, right=["Characters"])
-        )
+        markup.show(markup.table(["Text of", "", "Became", "Characters", "From"], rows, right=["Characters"]))
     show_map(recorded, "What each call really saw")
 
 
@@ -99,20 +99,16 @@ def show_export(spec: Spec) -> None:
     standalone, installed = st.columns(2)
     with standalone:
         markup.heading("As a file", "needs only smolagents")
-        _code("from pruning_callback import make_callback\n\nagent = CodeAgent(..., step_callbacks=[make_callback()])")
+        _code(f"from pruning_callback import make_callback\n\nprune = make_callback()\n{_AGENT}")
+        st.download_button(f"Download {_FILE}", source, _FILE, type="primary", on_click="ignore")
     with installed:
         markup.heading("With steplens installed")
-        made = f"prune = steplens.callback({str(spec)!r})"
-        _code(f"import steplens\n\n{made}\nagent = CodeAgent(..., step_callbacks=[prune])")
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.download_button(
-            "Download pruning_callback.py", source, "pruning_callback.py", type="primary", on_click="ignore"
-        )
-        markup.show(el("small", "It is the code that this simulation ran, so your agent sends these very prompts."))
+        _code(f"import steplens\n\nprune = steplens.callback({str(spec)!r})\n{_AGENT}")
     if equivalent := tinygent_source(spec):
         markup.heading("In tinygent")
         _code(equivalent)
         markup.notice(WARNING, tone="warn")
+    markup.heading(_FILE, "the code that this simulation ran, so your agent builds its prompts in just this way")
     st.code(clean(source), height=380)
 
 

@@ -55,7 +55,7 @@ def show_tuning(runs: Sequence[Run], pricing: Pricing, lineup: Lineup | None) ->
         markup.notice(
             el("div", el("h2", words), *actions, css="row"),
             " ".join(filter(None, [*notes, verdict.held_out_verdict(tuning, cached=cached)])),
-            tone="bad" if best is None else "good" if tuning.verified or best.policy == "none" else "warn",
+            tone=_tone(tuning),
         )
     markup.heading(f"{len(tuning.tried):,} policies tried", "click one to see it")
     link = here(run=runs[0].id, view=None, selected=None, policy=None) + "&policy="
@@ -68,9 +68,16 @@ def show_tuning(runs: Sequence[Run], pricing: Pricing, lineup: Lineup | None) ->
         ]
         for score in listed
     )
-    markup.show(markup.table(["The cheapest for each loss", *verdict.COLUMNS], rows, right=verdict.COLUMNS))
+    markup.show(markup.table(["Policy", *verdict.COLUMNS], rows, right=verdict.COLUMNS))
     if tuning.held_out:
         _show_held_out(runs, tuning, cached)
+
+
+def _tone(tuning: Tuning) -> markup.Tone:
+    if tuning.best is None:
+        return "bad"
+    carries_over = not any(fold.chosen and fold.chosen.lost_references for fold in tuning.held_out)
+    return "good" if tuning.best.policy == "none" or (tuning.verified and carries_over) else "warn"
 
 
 def _badge(recommended: bool) -> Node:
@@ -141,7 +148,7 @@ def _show_held_out(runs: Sequence[Run], tuning: Tuning, cached: bool) -> None:
         [
             el("div", *map(named, fold.runs[:3]), f"and {len(fold.runs) - 3:,} more" * (len(fold.runs) > 3)),
             el("span", fold.chosen.policy if fold.chosen else "nothing safe fits", css="mono"),
-            fold.chosen and verdict.verdict(fold.chosen, fold.unpruned, cached=cached),
+            verdict.verdict(fold.chosen, fold.unpruned, cached=cached) if fold.chosen else None,
         ]
         for fold in tuning.held_out
     )

@@ -1,0 +1,184 @@
+import json
+import re
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+import steplens
+from steplens.links import address
+from steplens.text import count
+from tests.support import FIXTURES
+from tests.support.agents import code, code_agent
+
+HOSTILE = "![x](//no.invalid/x)<img/src=//no.invalid/y>"
+PRICE = "3,15,0.3,3.75"
+
+
+@pytest.fixture(scope="module")
+def dump(tmp_path_factory):
+    """Twelve pages are read, and each of the last nine actions uses a shelf from three pages before."""
+    replies = [code(f"print(read_page(n={n}))" + f"\nshelf = {1000 * (n - 3) + 131}" * (n > 3)) for n in range(1, 13)]
+    agent = code_agent([*replies, code("final_answer('done')")])
+    agent.run("Find the shelves.")
+    path = tmp_path_factory.mktemp("runs") / "shelves.json"
+    path.write_text(json.dumps(agent.memory.get_full_steps()).replace("item_1_30 is", f"{HOSTILE} is"))
+    return path
+
+
+@pytest.fixture(scope="module")
+def run_id(server, dump):
+    return server.add(dump)
+
+
+@pytest.fixture
+def visit(page, server, run_id):
+    def open_screen(**query):
+        page.goto(f"{server.url}/{address('pruning', **{'run': run_id, **query})}")
+        expect(page.get_by_text("cannot tell how the agent would have behaved")).to_have_count(1)
+        settle(page)
+
+    return open_screen
+
+
+def settle(page):
+    page.locator("[data-test-script-state=notRunning] .st-key-bar").wait_for()
+
+
+def expect_address(page, **parameters):
+    expected = {name: value if isinstance(value, list) else [value] for name, value in parameters.items()}
+    page.wait_for_url(lambda url: all(parse_qs(urlsplit(url).query).get(name) == own for name, own in expected.items()))
+    settle(page)
+
+
+def expect_spec(page, spec):
+    expect(page.get_by_label("As a spec")).to_have_value(spec)
+    settle(page)
+
+
+def enter(page, label, value):
+    field = page.get_by_label(label, exact=True)
+    field.fill(value)
+    field.press("Enter")
+
+
+def verdict(page):
+    return page.locator(".st-key-results h2")
+
+
+def test_a_control_changes_the_figures_and_the_address_and_back_undoes_it(page, new_page, visit, dump):
+    visit(policy="mask:keep=2", price=PRICE, cache="prefix")
+    expect(verdict(page)).to_have_text(re.compile(r"A: −\d+% tokens, but \+\d+% cost with caching on; 9 values lost"))
+    expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    enter(page, "Keep last", "3")
+    expect(verdict(page)).to_contain_text("no value lost")
+    expect_address(page, policy="mask:keep=3")
+    simulation = steplens.simulate(steplens.load(dump), "mask:keep=3")
+    expect(page.locator(".st-key-results table")).to_contain_text(count(simulation.score.input_tokens, estimated=True))
+
+    other = new_page()
+    other.goto(page.url)
+    expect(verdict(other)).to_have_text(verdict(page).inner_text())
+    page.go_back()
+    expect(verdict(page)).to_contain_text("9 values lost")
+    expect(page.get_by_label("Keep last", exact=True)).to_have_value("2")
+
+
+def test_policies_are_added_combined_and_removed_without_typing(page, visit):
+    visit(policy=["mask", "none", "cap"])
+    page.get_by_role("button", name="Add policy").click()
+    page.get_by_text("Keep the last 10 steps").click()
+    expect_spec(page, "window:keep=10")
+    expect(page.get_by_role("button", name="Add policy")).to_be_disabled()
+    page.get_by_role("button", name="Combine with").click()
+    expect_spec(page, "window:keep=10+cap")
+    page.get_by_text("or keep", exact=True).click()
+    expect_spec(page, "window:keep=10|cap")
+    page.get_by_role("combobox", name="Policy").last.click()
+    page.get_by_role("option", name="Mask observations").click()
+    expect_spec(page, "window:keep=10|mask")
+    expect_address(page, policy=["mask", "none", "cap", "window:keep=10|mask"], selected="D")
+    page.get_by_role("link", name="none", exact=True).click()
+    expect_spec(page, "none")
+    page.get_by_role("button", name="Remove policy").click()
+    expect_address(page, policy=["mask", "cap", "window:keep=10|mask"])
+
+
+def test_it_asks_for_a_price_and_takes_typed_ones(page, visit):
+    visit(policy="mask")
+    expect(page.locator(".st-key-results table")).to_contain_text("no price")
+    page.get_by_role("button", name="Set a price").click()
+    enter(page, "Input", "3")
+    enter(page, "Output", "15")
+    expect_address(page, price="3,15")
+    expect(verdict(page)).to_contain_text("% cost;")
+    page.get_by_text("Breakpoint", exact=True).click()
+    expect(verdict(page)).to_contain_text("cost with caching on")
+    settle(page)
+    page.get_by_role("combobox", name="Model").fill("openai/gpt-4o-mini")
+    page.get_by_role("option", name="openai/gpt-4o-mini", exact=True).click()
+    expect(page.get_by_text("context window 128,000")).to_be_visible()
+    expect(page.get_by_label("Input", exact=True)).to_have_value("0.15")
+
+
+def test_a_lost_reference_leads_to_its_prompt_and_its_steps_and_text_stays_text(page, visit):
+    visit(policy=f'mask:marker="{HOSTILE}"')
+    page.get_by_role("link", name="See what is lost").click()
+    card = page.locator(".st-key-lost .card").first
+    expect(card).to_contain_text(f"{HOSTILE} is on shelf 1131")
+    expect(card.locator("mark")).to_have_text(["1131", "1131"])
+    card.get_by_role("link", name="what it would have seen").click()
+    expect_address(page, view="prompt", step="5")
+    expect(page.locator(".st-key-diff")).to_contain_text("1 shortened")
+    expect(page.locator(".st-key-diff details[open]")).to_contain_text(HOSTILE)
+    page.go_back()
+    card.get_by_role("link", name="Read at step 2").click()
+    page.wait_for_url(re.compile(r"/timeline\?.*step=2"))
+
+
+def test_tune_recommends_and_the_winner_is_exported(page, visit, cli):
+    visit(view="tune", price=PRICE, cache="none")
+    answer = page.get_by_role("heading", name=re.compile("^Use "))
+    spec = answer.inner_text().removeprefix("Use ")
+    assert "keep=3" in spec
+    page.get_by_role("link", name="Export it").click()
+    expect_spec(page, spec)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download pruning_callback.py").click()
+    assert download.value.path().read_text() == cli("callback", spec).stdout
+    page.go_back()
+    expect(answer).to_be_visible()
+    settle(page)
+    enter(page, "Largest prompt, in tokens", "100")
+    expect(page.get_by_text("No safe policy fits 100 tokens")).to_be_visible()
+
+
+def test_several_runs_are_tuned_together(page, server, visit, run_id):
+    visit(run=[run_id, server.add(FIXTURES / "pairs" / "single_turn.unpruned.json")], price=PRICE)
+    expect(page.get_by_text("Tuning over 2 runs")).to_be_visible()
+    expect(page.get_by_text("On runs left out of the search")).to_be_visible()
+
+
+def test_a_pruned_run_says_so_and_is_compared_with_its_unpruned_self(page, server, visit):
+    visit(run=server.add(FIXTURES / "pairs" / "single_turn.pruned.json"))
+    page.get_by_role("link", name="See what was removed").click()
+    expect(page.get_by_role("row").filter(has_text="2,465 → 317").first).to_contain_text("Step 5")
+    page.get_by_role("link", name="Compare with its unpruned self").click()
+    expect(verdict(page)).to_contain_text("+28% tokens")
+
+
+def test_a_bad_address_is_explained_and_the_rest_still_shows(page, visit):
+    visit(policy=["mask:kep=2", "cap window:unit=messages"], price="free", view="prompt", step=1)
+    for words in ("Did you mean keep?", "price=free", "Step 1 is not a model call"):
+        expect(page.get_by_text(words)).to_be_visible()
+    expect_spec(page, "cap+window:unit=messages")
+    enter(page, "As a spec", "digest:head=x")
+    expect(page.get_by_text("head must be a whole number")).to_be_visible()
+
+
+def test_every_policy_has_working_controls(page, visit):
+    spec = "digest+images+summary+budget+drop_errors+strip_thinking+no_echo+keywords:any=shelf+kinds:only=output"
+    visit(policy=spec)
+    enter(page, "Words", "shelf, item")
+    expect_spec(page, spec.replace("any=shelf", 'any="shelf,item"'))
+    expect(page.get_by_text("No model wrote it")).to_be_visible()

@@ -16,7 +16,7 @@ from steplens.errors import MAX_FILE_BYTES, InputError
 from steplens.links import address
 from steplens.model import Json, Run
 from steplens.records import decode, dumps
-from steplens.store import Store
+from steplens.store import Store, StoreError
 from steplens.text import one_line
 
 SMALL_BYTES = 4 * 1024**2
@@ -28,6 +28,9 @@ class _TooLargeError(InputError):
         super().__init__(f"{name} is larger than the limit of {limit / 1024**3:.3g} GB a file.")
 
 
+_STATUS: dict[type, int] = {_TooLargeError: 413, StoreError: 503}
+
+
 def routes(store: Store, limit: int = MAX_FILE_BYTES) -> list[Route]:
     async def upload(request: Request) -> Response:
         name = one_line(re.split(r"[/\\]", request.query_params.get("name", ""))[-1], 200) or "upload"
@@ -37,7 +40,7 @@ def routes(store: Store, limit: int = MAX_FILE_BYTES) -> list[Route]:
             runs = await _read(_limited(request, name, limit), name)
             status, answer = 200, await run_in_threadpool(_store, store, runs)
         except InputError as error:
-            status, answer = 413 if isinstance(error, _TooLargeError) else 400, {"error": str(error)}
+            status, answer = _STATUS.get(type(error), 400), {"error": str(error)}
         except ClientDisconnect:
             status, answer = 400, {"error": f"The upload of {name} broke off."}
         return Response(dumps(answer), status, media_type="application/json")

@@ -11,12 +11,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from steplens.edits import Splice
 from steplens.model import Step
 from steplens.redact.rules import Find, Kind
 from steplens.redact.scan import Known, Patterns, by_shape, merged
 
 _T = TypeVar("_T")
-_OURS = {"role", "part", "state", "media_type", "sent"}
+_OURS = {"role", "part", "state", "media_type"}
 """Fields that hold our own words, which a user's pattern must not break."""
 _PLACEHOLDER = re.compile(r"\[([A-Z_]{3,11})_([0-9]{1,9})\]")
 _TELLING = ("key", "token", "secret", "password", "passwd", "passphrase", "authorization", "cookie")
@@ -58,7 +59,7 @@ class _Walk:
                 self.copy(key, step): self.copy(item, step, _telling(key), is_json=is_json)
                 for key, item in value.items()
             }
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple) and not isinstance(value, Splice):
             return type(value)([self.copy(item, step, name, is_json=is_json) for item in value])
         if is_dataclass(value) and not isinstance(value, type):
             step = step or (value.position if isinstance(value, Step) else None)

@@ -29,7 +29,7 @@ class Rule(NamedTuple):
     accepts: Callable[[re.Match[str]], object] = bool
 
     def finds(self, text: str, lowered: str) -> Iterator[Find]:
-        if any(hint in lowered for hint in self.hints):
+        if any(map(lowered.__contains__, self.hints)):
             for match in self.pattern.finditer(text):
                 group = match.lastindex or 0
                 if self.accepts(match):

@@ -33,6 +33,9 @@ async function copy(text) {
   const field = Object.assign(document.createElement("textarea"), { value: text });
   document.body.append(field);
   field.select();
+  // Behind an open dialog the field can't be selected.
+  const put = (event) => (event.clipboardData.setData("text/plain", text), event.preventDefault());
+  document.addEventListener("copy", put, { once: true });
   document.execCommand("copy");
   field.remove();
 }

@@ -39,8 +39,18 @@ const DIALOG = `
 
 const PATTERNS_KEY = "steplens.hide";
 
+/** A page framed in a notebook may be denied storage. */
+function storage() {
+  try {
+    return localStorage;
+  } catch {
+    return null;
+  }
+}
+
 const lines = (field) => field.value.split("\n").filter((line) => line.trim());
-const day = (time) => new Date(time * 1000).toLocaleDateString(undefined, { month: "short", day: "numeric" });
+const day = (time, more) => new Date(time * 1000).toLocaleString(undefined, { month: "short", day: "numeric", ...more });
+const moment = (time) => day(time, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const notice = (text) => h("p.notice", {}, text);
 
 function table(className, rows) {
@@ -72,7 +82,7 @@ function previewNodes({ hidden, count, images }, redacts) {
     images
       ? notice(`Images are not inspected. Look at the run's ${plural(images, "image")} before you share it.`)
       : h("small", {}, "Images are not inspected; this run has none."),
-    h("small", {}, "Names, and secrets with no telling shape, need a pattern. The stored run stays whole."),
+    h("small", {}, "Names and unusual secrets need a pattern. The stored run stays whole."),
   ];
 }
 
@@ -105,7 +115,7 @@ class Share {
     const query = new URLSearchParams(location.search);
     this.screen = location.pathname.split("/").pop();
     this.step = query.get("step");
-    patterns.value = localStorage.getItem(PATTERNS_KEY) ?? "";
+    patterns.value = storage()?.getItem(PATTERNS_KEY) ?? patterns.value;
     policies.value = this.server.policies.join("\n");
     redact.checked = made.hidden = true;
     contents.textContent = "";
@@ -154,7 +164,7 @@ class Share {
 
   preview(delay = 0) {
     const { redact, patterns, policies, fault } = this.part;
-    localStorage.setItem(PATTERNS_KEY, patterns.value);
+    storage()?.setItem(PATTERNS_KEY, patterns.value);
     patterns.disabled = !redact.checked;
     fault.hidden = true;
     this.ready(false);
@@ -213,6 +223,7 @@ class Share {
     made.hidden = false;
     field.focus();
     field.select();
+    field.scrollLeft = 0;
     await this.listLinks();
   }
 
@@ -229,7 +240,7 @@ class Share {
 
   linkRow({ token, address, title, created, expires, step, redacted }, named) {
     const href = this.root + address;
-    const words = [named ? title : day(created), step && `step ${step}`, !redacted && "unredacted"].filter(Boolean).join(" · ");
+    const words = [named ? title : moment(created), step && `step ${step}`, !redacted && "unredacted"].filter(Boolean).join(" · ");
     const revoke = h("button.quiet", {}, "Revoke");
     revoke.onclick = () =>
       this.attempt(async () => {

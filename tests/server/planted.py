@@ -3,11 +3,17 @@
 from itertools import count
 
 from steplens.builder import RunBuilder
+from steplens.edits import Splice
+from steplens.loaders.replay import blocks
 from steplens.model import Action, Agent, Error, Message, Plan, Summary, Task, Tool, ToolCall, Unknown
 
 MARK = "Zq7plantedX9"
 """Part of every planted secret."""
 BODY = f"{MARK}aB3dE6gH9jK2mN5pQ8sT1vW4"
+
+
+def everything_in(page):
+    return b"\n".join([page, *blocks(page).values()]).decode()
 
 
 def run_with_secrets():
@@ -58,6 +64,7 @@ def run_with_secrets():
             unrecorded=(secret(),),
             warnings=(secret(),),
             metadata=nested(),
+            memory=(Splice(1, 2, (0,)),),
         )
 
     return build((build(),))

@@ -1,5 +1,6 @@
 """`serve`, `push` and `show`, with real servers on loopback."""
 
+import json
 import os
 import re
 import signal
@@ -74,6 +75,32 @@ def test_a_running_server_is_used_again_and_a_bad_file_stops_no_other(cli, team)
 def test_a_server_is_not_used_again_if_other_access_was_asked_for(team):
     assert ports.is_running(Store(team.store), Access(token=TOKEN), None)
     assert not ports.is_running(Store(team.store), Access(trusted_header="X-User"), None)
+
+
+def test_a_file_of_several_runs_opens_as_their_list(cli, team, tmp_path):
+    several = tmp_path / "two.json"
+    files = (FILE, FILE.with_name("code_basic.full.json"))
+    several.write_text(json.dumps([{"steps": json.loads(file.read_text())} for file in files]))
+    assert cli(several, "--no-browser", "--store", team.store).stdout == f"{team.url}/?file=two.json\n"
+
+
+def test_a_recorded_agent_is_shown_without_a_copy(team):
+    agent = code_agent([code("final_answer(7)")])
+    with steplens.record(agent, store=team.store):
+        agent.run("Count.")
+        before = Store(team.store).rows()
+        assert steplens.show(agent, store=team.store, browser=False).endswith(before[0].id)
+    assert len(Store(team.store).rows()) == len(before)
+
+
+def test_the_users_own_streamlit_settings_do_not_apply_and_ctrl_c_is_quiet(tmp_path, store_folder):
+    (tmp_path / ".streamlit").mkdir()
+    (tmp_path / ".streamlit" / "config.toml").write_text('[server]\nbaseUrlPath = "theirs"\n')
+    with Server(store_folder, tmp_path / "log", env={"STREAMLIT_SERVER_BASE_URL_PATH": "theirs"}) as server:
+        assert requests.get(f"{server.url}/_stcore/health").text == "ok"
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait() == 0
+    assert "Traceback" not in server.log.read_text()
 
 
 def test_streamlits_scripts_come_compressed(team):

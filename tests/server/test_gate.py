@@ -59,6 +59,12 @@ def test_host(host, status):
     assert client().get("/", headers={"host": host}).status_code == status
 
 
+@pytest.mark.parametrize(("host", "status"), [("192.0.2.1:8541", 401), ("team.example", 401), ("other.example", 421)])
+def test_a_network_server_answers_to_its_addresses_and_public_name(host, status):
+    browser = client(host="0.0.0.0", token=TOKEN, public_url=PUBLIC)
+    assert browser.get("/", headers={"host": host}).status_code == status
+
+
 @pytest.mark.parametrize("origin", ["https://other.example", "http://127.0.0.1:9000", "null", ""])
 def test_another_origin_is_refused(origin):
     assert client().post("/api/upload", headers={"origin": origin}).status_code == 403

@@ -14,15 +14,11 @@ from steplens.loaders.replay import blocks
 from steplens.model import Run, Task
 from steplens.store import Store, StoreError, child_id
 from steplens.totals import totals
-from tests.server.planted import BODY, MARK, run_with_secrets
+from tests.server.planted import BODY, MARK, everything_in, run_with_secrets
 from tests.support import FIXTURES
 from tests.support.agents import code, code_agent
 
 FILE = FIXTURES / "1.26.0" / "code_mixed.full.json"
-
-
-def everything_in(page):
-    return b"\n".join([page, *blocks(page).values()]).decode()
 
 
 def part(page, name):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from steplens.cost import AS_RUN
-from steplens.findings.bookkeeping import miscounted
+from steplens.doubts import miscounted
 from steplens.findings.finding import Finding, name_steps, times
 from steplens.findings.remedies import OUTSIZED, median_observation, policy_for
 from steplens.model import Run

@@ -51,10 +51,8 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
         agent=agent,
         failure=None if any(getattr(step, "answer", None) for step in steps[-2:]) else _failure(wrapper),
         usage=None if any(step.usage for step in steps) else _whole_usage(wrapper),
-        unrecorded=notes.unrecorded(steps, prompts, system_prompt),
-        warnings=tuple(notes.warnings(steps, prompts, builder.messages)),
     )
-    return [recover_observations(run)]
+    return [notes.with_notes(recover_observations(run))]
 
 
 def _prompt_key(raw: dict[str, Json]) -> str | None:

@@ -215,7 +215,7 @@ def _postgresql(url: URL, readonly: bool, patience: float) -> Engine:
             pool_pre_ping=True,
         )
     except ImportError:
-        raise StoreError("A PostgreSQL store needs its driver: pip install 'steplens[postgres]'.") from None
+        raise StoreError("A PostgreSQL store needs its driver: pip install 'psycopg[binary]'.") from None
 
 
 def _empty() -> Engine:

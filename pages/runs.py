@@ -19,7 +19,7 @@ _WAYS_TO_SAVE = (
     ("Watch live", "import steplens\nsteplens.record(agent)  # before agent.run(...)"),
     (
         "Without steplens",
-        'steps = agent.memory.get_full_steps()\njson.dump(steps, open("run.json", "w"), default=str)',
+        'import json\njson.dump(agent.memory.get_full_steps(), open("run.json", "w"), default=str)',
     ),
 )
 _POLL_SECONDS = 2

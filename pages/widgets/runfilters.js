@@ -45,7 +45,7 @@ function chip(words, name) {
 function rangeWords(name, given) {
   const spell = (end) => (name === "date" ? end : (name === "cost" ? "$" : "") + Number(end).toLocaleString("en", { maximumFractionDigits: 4 }));
   const [low, high] = given.split("..").map((end) => end && spell(end));
-  return `${RANGES[name]} ${low === high ? low : [low && `from ${low}`, high && `to ${high}`].filter(Boolean).join(" ")}`;
+  return `${RANGES[name]} ${!high ? `≥ ${low}` : !low ? `≤ ${high}` : low === high ? low : `${low} to ${high}`}`;
 }
 
 function filterBar() {
@@ -76,7 +76,8 @@ function filterBar() {
   return { controls: [search, ...selects, more, chips], panel, draw };
 }
 
-function histogram({ name, bins, ends, median, unknown }) {
+function histogram({ name, bins, ends, median, unknown, log }) {
+  const scale = log ? ends.toSpliced(1, 0, "log") : ends;
   const tallest = Math.max(...bins.map(({ count }) => count));
   const bars = bins.map(({ count, bounds, words }) => {
     if (!count) return h("span.bar");
@@ -87,7 +88,7 @@ function histogram({ name, bins, ends, median, unknown }) {
     "figure",
     {},
     h("figcaption.ends", {}, h("h3", {}, RANGES[name]), median && h("small", {}, `median ${median}`)),
-    bins.length > 0 && [h("div.bars", {}, bars), h("div.ends", {}, ends.map((end) => h("small", {}, end)))],
+    bins.length > 0 && [h("div.bars", {}, bars), h("div.ends", {}, scale.map((words) => h("small", {}, words)))],
     unknown > 0 && h("small", {}, `Unknown for ${plural(unknown, "run")}`),
   );
 }

@@ -70,7 +70,7 @@ export default mounted((root, send) => {
       chosen,
       h("b", {}, `${ids.length} selected`),
       link("a.button", ids.length === 2 ? `compare?run=${ids[0]}&with=${ids[1]}` : null, { title: "Compare two runs" }, "Compare"),
-      link("a.button", `pruning?${ids.map((id) => `run=${id}`).join("&")}`, { title: "Find a pruning policy for these runs" }, "Tune"),
+      link("a.button", `pruning?${ids.map((id) => `run=${id}`).join("&")}&view=tune`, { title: "Find a pruning policy for these runs" }, "Tune"),
       h("button", { onclick: () => remove([...selected]) }, "Delete selected"),
       h("button.quiet", { onclick: () => select(ids.map((id) => ({ id })), false) }, "Clear"),
     );

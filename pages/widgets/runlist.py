@@ -140,7 +140,8 @@ def _spread(rows: list[RunRow], name: str, spell: Callable[[float], str]) -> Jso
         "name": name,
         "unknown": len(rows) - len(values),
         "median": spell(sum(middle) / len(middle)) if values else None,
-        "ends": [spell(value) for value in values[:1] + values[-1:]],
+        "ends": list(dict.fromkeys(map(spell, values[:1] + values[-1:]))),
+        "log": runquery.log_floor(values) is not None,
         "bins": [
             {
                 "count": each.count,

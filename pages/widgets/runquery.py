@@ -106,15 +106,20 @@ class Bin:
     """The least and the greatest value in it, or its edges if it is empty."""
 
 
+def log_floor(values: Sequence[float]) -> float | None:
+    """Where a logarithmic scale begins, if the values span orders of magnitude, as costs often do."""
+    least = min((value for value in values if value > 0), default=None)
+    return least if least and max(values) > 100 * least else None
+
+
 def spread(values: Sequence[float]) -> list[Bin]:
-    """A histogram. Where the values span orders of magnitude, as costs do, the bins widen by a constant factor."""
+    """A histogram."""
     if not values:
         return []
     low, high = min(values), max(values)
     is_whole = all(isinstance(value, int) for value in values)
     count = min(_BINS, round(high - low) + 1) if is_whole else _BINS if high > low else 1
-    least = min((value for value in values if value > 0), default=0)
-    if least and high > 100 * least:
+    if least := log_floor(values):
         edges = [least * (high / least) ** (place / count) for place in range(count)]
     else:
         edges = [low + (high - low + is_whole) * place / count for place in range(count)]

@@ -161,7 +161,9 @@ def test_a_thousand_runs(server, store, new_page):
     page.get_by_label("Search runs").press_sequentially("PEAR-0777")
     expect(titles(page)).to_have_text(["Count crate 0777"])
     page.get_by_label("Select Count crate 0777").check()
-    expect(page.get_by_role("link", name="Tune")).to_have_attribute("href", f"./pruning?run={ids[998]}&run={ids[776]}")
+    expect(page.get_by_role("link", name="Tune")).to_have_attribute(
+        "href", f"./pruning?run={ids[998]}&run={ids[776]}&view=tune"
+    )
     page.locator(".chosen").get_by_role("link", name="Compare").click()
     page.wait_for_url(f"**/compare?run={ids[998]}&with={ids[776]}")
 

@@ -50,20 +50,18 @@ def _work_orders() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["ticket", "station", "opened", "closed", "work"]).sort_values("opened")
 
 
-@tool
 def load_table(name: str) -> Any:
     """Load one of the bike-share tables as a DataFrame.
 
     Args:
         name: "trips", "stations" or "work_orders".
     """
-    return {"trips": _trips, "stations": _stations, "work_orders": _work_orders}[name]().copy()
+    return {"trips": _trips(), "stations": _stations(), "work_orders": _work_orders()}[name].copy()
 
 
 _charts: list[Image.Image] = []
 
 
-@tool
 def bar_chart(values: list[int], title: str) -> str:
     """Draw a bar chart, which you will see at the next step.
 
@@ -147,7 +145,7 @@ def _script() -> Iterator[Reply]:
 
 def plain(*callbacks: Any) -> Any:
     agent = CodeAgent(
-        tools=[load_table, bar_chart],
+        tools=[tool(load_table), tool(bar_chart)],
         model=ScriptedModel(_script()),
         planning_interval=10,
         additional_authorized_imports=["pandas"],

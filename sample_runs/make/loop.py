@@ -12,7 +12,6 @@ MAX_STEPS = 44
 JOB = "exp_7f3a91"
 
 
-@tool
 def start_export(month: str) -> str:
     """Start an export of a month's invoices, and give the job's id.
 
@@ -22,7 +21,6 @@ def start_export(month: str) -> str:
     return f"Started job {JOB} for {month}."
 
 
-@tool
 def job_log(job: str, lines: int) -> str:
     """Read the end of a job's log.
 
@@ -40,7 +38,6 @@ def job_log(job: str, lines: int) -> str:
     return "\n".join(log[-lines:])
 
 
-@tool
 def approve_export(job: str) -> str:
     """Release a held export.
 
@@ -50,7 +47,6 @@ def approve_export(job: str) -> str:
     return f"Released {job}."
 
 
-@tool
 def download(job: str) -> str:
     """Fetch a finished export as CSV.
 
@@ -74,7 +70,7 @@ def _script() -> Iterator[Reply]:
 
 
 def run() -> Any:
-    tools = [start_export, job_log, approve_export, download]
+    tools = [tool(function) for function in (start_export, job_log, approve_export, download)]
     agent = CodeAgent(tools=tools, model=ScriptedModel(_script()), max_steps=MAX_STEPS, verbosity_level=-1)
     agent.run("Export November's invoices and give their total.")
     return agent

@@ -10,8 +10,8 @@ from smolagents.models import ChatMessageToolCall, ChatMessageToolCallFunction, 
 from tokenizers import Tokenizer
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MODEL_ID = "scripted/gpt-4.1"
-"""The name after the slash only gives the samples a price list. No provider is called."""
+MODEL_ID = "gpt-4.1"
+"""The name only gives the samples a price list. No provider is called."""
 TOKENS_PER_MESSAGE = 4
 TOKENS_PER_IMAGE = 425
 """What OpenAI's tile formula gives for the one chart in the samples."""

@@ -32,7 +32,6 @@ def _page(path: str) -> str:
     return "\n".join([title, *(f"{number}. {item}" for number, item in enumerate(items, 1))])
 
 
-@tool
 def search_archive(query: str) -> str:
     """Search the titles in the town's archive.
 
@@ -44,7 +43,6 @@ def search_archive(query: str) -> str:
     return "\n".join(hits) or "No results."
 
 
-@tool
 def open_page(url: str) -> str:
     """Read a page of the archive.
 
@@ -76,6 +74,7 @@ def _script() -> Iterator[Reply]:
 
 
 def run() -> Any:
-    agent = ToolCallingAgent(tools=[search_archive, open_page], model=ScriptedModel(_script()), verbosity_level=-1)
+    tools = [tool(search_archive), tool(open_page)]
+    agent = ToolCallingAgent(tools=tools, model=ScriptedModel(_script()), verbosity_level=-1)
     agent.run("How far over budget did the town's footbridge go, and why? Cite the archive.")
     return agent

@@ -1,0 +1,73 @@
+"""The whole job, as the README gives it. CI runs this against the wheel too, so it uses only the installed program."""
+
+import json
+import runpy
+import subprocess
+
+from playwright.sync_api import expect
+
+from benchmarks import ledger
+from tests.support.agents import plain
+from tests.support.server import STEPLENS
+
+POLICY = "mask:keep=2"
+
+
+def steplens(*arguments, cwd):
+    done = subprocess.run([STEPLENS, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def open_screen(page, name):
+    page.get_by_role("navigation", name="Screens").get_by_role("link", name=name).click()
+    expect(page).to_have_title(f"{name} · steplens")
+
+
+def test_from_a_dump_to_a_replay(server, page, new_page, tmp_path):
+    page.goto(server.url)
+    page.locator("input[type=file]").set_input_files(ledger.write_full_dump(tmp_path / "run.json", 30))
+    expect(page.get_by_text("Steps 24–26 fail with the same error").first).to_be_in_viewport()
+    page.keyboard.press("e")
+    expect(page.locator('.detail[data-step="24"]')).to_contain_text("KeyError")
+
+    open_screen(page, "Tokens")
+    expect(page.locator(".st-key-costliest tbody tr").first).to_contain_text("Step 13")
+    open_screen(page, "Code")
+    expect(page.get_by_text("final_answer")).to_be_visible()
+    open_screen(page, "Pruning")
+    expect(page.locator(".st-key-results h2")).to_contain_text("% tokens")
+
+    page.get_by_role("button", name="Share", exact=True).click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download replay").click()
+    download.value.save_as(replay := tmp_path / "replay.html")
+    teammate = new_page(offline=True)
+    teammate.goto(f"{replay.as_uri()}#step=18")
+    expect(teammate.locator('.detail[data-step="18"]')).to_contain_text(ledger.mark(17))
+
+
+def test_a_link_outlives_its_server(server, page, new_page):
+    page.goto(server.url)
+    page.get_by_role("link", name="A loop that hits").first.click()
+    page.click('.row[data-step="7"]')
+    page.wait_for_url("**step=7")
+    page.get_by_role("button", name="Copy link").click()
+    link = page.evaluate("navigator.clipboard.readText()")
+    page.close()
+    server.stop()
+    server.start()
+    later = new_page()
+    later.goto(link)
+    expect(later.locator('.detail[data-step="7"]')).to_contain_text("409 Conflict")
+
+
+def test_the_exported_callback_sends_the_prompt_that_was_shown(tmp_path):
+    ledger.write_full_dump(tmp_path / "run.json", 12)
+    shown = json.loads(steplens("prompt", "run.json", "--step", 13, "--policy", POLICY, "--json", cwd=tmp_path))
+    (tmp_path / "pruning.py").write_text(steplens("callback", POLICY, cwd=tmp_path))
+    agent = ledger.agent(12, step_callbacks=[runpy.run_path(tmp_path / "pruning.py")["make_callback"]()])
+    agent.run(ledger.TASK)
+    sent = plain(agent.memory.steps[-1].model_input_messages)
+    assert sent == [(message["role"], message["text"]) for message in shown]
+    assert sum("PAGE-" in text for _, text in sent) == 2

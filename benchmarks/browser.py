@@ -22,17 +22,17 @@ _IS_SHOWN = f"""(text) => {{
     return roots().flatMap(drawn).some((node) => node.innerText?.includes(text));
 }}"""
 
-_CLICK_TO_PAINT = f"""async (target, text) => {{
+_CLICK_TO_FRAME = f"""async (target, text) => {{
     {_ROOTS}
     const all = roots();
     const present = () => all.some((root) => root.textContent.includes(text));
     if (present()) throw new Error(`${{text}} is on the page before the click`);
     const start = performance.now();
     target.click();
-    do await new Promise(requestAnimationFrame); while (!present() && performance.now() - start < 60000);
+    const frame = () => new Promise(requestAnimationFrame);
+    while (!present() && performance.now() - start < 60000) await frame();
     if (!present()) throw new Error(`${{text}} never came`);
-    // A task posted from a frame callback runs once that frame is painted.
-    await new Promise((painted) => scheduler.postTask(painted, {{ priority: "user-blocking" }}));
+    await frame();
     return performance.now() - start;
 }}"""
 
@@ -58,6 +58,11 @@ def wait_for_text(page, text):
     page.wait_for_function(_IS_SHOWN, arg=text, polling=25)
 
 
+def wait_for_streamlit(page):
+    """Until the server has drawn the whole screen."""
+    page.locator("[data-test-script-state=notRunning] .st-key-bar").wait_for()
+
+
 def visit(page, url, text):
     """Seconds from asking for `url` until `text` is drawn."""
     start = time.perf_counter()
@@ -75,11 +80,14 @@ def open_seconds(chrome, url, text):
 
 
 def switch_milliseconds(page, moves):
-    """The median from a click until its text is painted. `moves` gives (what to click, the text that it brings)."""
+    """The median from a click to the frame after its text is on the page.
+
+    `moves` gives (what to click, the text that it brings).
+    """
     page.wait_for_timeout(1500)
     times = []
     for target, text in moves:
-        times.append(target.evaluate(_CLICK_TO_PAINT, text))
+        times.append(target.evaluate(_CLICK_TO_FRAME, text))
         page.wait_for_timeout(400)
     return median(times)
 

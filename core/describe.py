@@ -32,11 +32,12 @@ def status(run: Run) -> Outcome | State:
 
 
 def label(run: Run, step: Step) -> str:
-    """The step in the agent's own terms, such as "Turn 2 · Step 1"."""
-    name = step.name if isinstance(step, Unknown) else step.kind.capitalize()
+    """The step in the agent's own terms, such as "Turn 2 · Step 1". A bare "Step 3" always means a position."""
+    turn = f"Turn {run.turn_of(step.position).number} · "
     if isinstance(step, Action) and step.number is not None:
-        name = f"Step {step.number}"
-    return one_line(f"Turn {run.turn_of(step.position).number} · {name}" if len(run.turns) > 1 else name)
+        return one_line(f"{turn}Step {step.number}")
+    name = step.name if isinstance(step, Unknown) else step.kind.capitalize()
+    return one_line(turn + name if len(run.turns) > 1 else name)
 
 
 def as_text(value: Json, *, indent: int | None = None) -> str:

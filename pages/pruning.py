@@ -29,8 +29,10 @@ _VIEWS = {
     "tune": "Tune",
     "export": "Export",
 }
-_LAYOUT = "<style>.st-key-lab > :last-child { flex: 1 1 560px; min-width: 0; }</style>"
-"""In a narrow window the results move below the controls."""
+_LAYOUT = """<style>
+.st-key-lab > :last-child { flex: 1 1 440px; min-width: 0; }
+@media (max-width: 810px) { .st-key-lab > :first-child, .st-key-controls { flex: 1 1 100%; width: 100%; } }
+</style>"""
 
 
 def render() -> None:
@@ -58,7 +60,7 @@ def _one(run: Run) -> None:
         _say_if_pruned(run)
     st.html(_LAYOUT)
     with st.container(horizontal=True, gap="medium", key="lab"):
-        controls, results = st.container(width=300), st.container()
+        controls, results = st.container(width=300, key="controls"), st.container()
     with controls:
         edit_policies(lineup)
     with results:

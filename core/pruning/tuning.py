@@ -19,8 +19,8 @@ _KEEPS = (2, 3, 5, 8, 12, 20, 40)
 _EVERY = (1, 3, 5, 10, 20, 50)
 _FOLDS = 5
 
-Progress = Callable[[float, str], None]
-"""Called with the share of the work that is done, and the policy being tried."""
+Progress = Callable[[float], object]
+"""Called with the share of the work that is done."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class _Search:
         for place in places:
             if (policy, place) not in self._scores:
                 if self._progress:
-                    self._progress(min(len(self._scores) / self._expected, 0.99), policy)
+                    self._progress(min(len(self._scores) / self._expected, 0.99))
                 self._scores[policy, place] = simulation_of(self._runs[place], policy, self._pricing).score
         return total(self._scores[policy, place] for place in places)
 

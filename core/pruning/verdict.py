@@ -71,7 +71,7 @@ def recommendation(tuning: Tuning, *, cached: bool) -> tuple[str, list[str]]:
     if not tuning.verified:
         found = plural(unpruned.references, "reference")
         notes.append(f"Unverified: {found}, and judging takes {ENOUGH_REFERENCES}. Only mask and digest were tried.")
-    return f"Use {best.policy}", [f"{verdict(best, unpruned, cached=cached)}.", *notes]
+    return f"Use {best.policy}", [f"Against no pruning: {verdict(best, unpruned, cached=cached)}.", *notes]
 
 
 def _closest(tuning: Tuning) -> str:

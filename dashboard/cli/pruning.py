@@ -178,7 +178,7 @@ def tune(
 def _progress(label: str) -> Iterator[tuning.Progress]:
     """A bar on a terminal, and else only the label."""
     with click.progressbar(length=100, label=label, file=sys.stderr, show_eta=False) as bar:
-        yield lambda share, _: bar.update(max(0, int(share * 100) - bar.pos))
+        yield lambda share: bar.update(max(0, int(share * 100) - bar.pos))
         bar.update(100 - bar.pos)
 
 

@@ -20,9 +20,18 @@ _TONES: dict[Status, str] = {"added": "good", "shortened": "warn", "changed": "w
 
 
 def show_prompt_diff(
-    run: Run, before: Sequence[Message], after: Sequence[Message], *, titles: tuple[str, str], key: str
+    run: Run,
+    before: Sequence[Message],
+    after: Sequence[Message],
+    *,
+    titles: tuple[str, str],
+    key: str,
+    successive: bool = True,
 ) -> None:
-    """A long diff has pages, and the address parameter `KEY-page` says which is shown."""
+    """A long diff has pages, and the address parameter `KEY-page` says which is shown.
+
+    Two versions of one call are not `successive`, and share no cache.
+    """
     diff = prompt_diff(before, after)
     numbered = groupby(enumerate(diff.changes), key=lambda item: None if item[1].status == "same" else item[0])
     groups = [[change for _, change in group] for _, group in numbered]
@@ -36,14 +45,16 @@ def show_prompt_diff(
     )
     sides = (_side(title, prompt) for title, prompt in zip(titles, (before, after), strict=True))
     with shown:
-        markup.show(_summary(diff), el("div", *sides, css="columns"), *lines, key=key)
+        markup.show(_summary(diff, successive), el("div", *sides, css="columns"), *lines, key=key)
 
 
-def _summary(diff: PromptDiff) -> Node:
+def _summary(diff: PromptDiff, successive: bool) -> Node:
     counts = diff.counts
     told = ", ".join(f"{counts[status]:,} {status}" for status in _TONES if counts[status])
     if counts["same"] == len(diff.changes):
         return el("div", "The two prompts are the same.", css="notice info")
+    if not successive:
+        return el("p", f"Messages: {told}.")
     if not diff.breaks:
         return el("div", f"Messages: {told}. One prompt begins with the other, so a cache holds.", css="notice good")
     lengths = [len(change.after.text) for change in diff.changes if change.after]

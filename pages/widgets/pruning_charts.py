@@ -14,8 +14,12 @@ from steplens.text import count, plural
 
 _NAMES = ("Recorded", *LETTERS)
 _DASHES = ("solid", "solid", "dash", "dot", "dashdot")
-_STATES: dict[State, str] = {"whole": palette.SKY, "shortened": palette.AMBER, "gone": palette.GREY}
-_OPACITIES: dict[State, float] = {"whole": 0.55, "shortened": 0.9, "gone": 0.18}
+_STATES: dict[State, str] = {
+    "whole": "rgba(86,180,233,0.6)",
+    "shortened": palette.AMBER,
+    "gone": "rgba(125,133,144,0.2)",
+}
+_MOST_MARKS = 100
 _MOST_ROWS = 400
 
 
@@ -84,14 +88,15 @@ def show_map(simulation: Simulation, title: str) -> None:
             base=[fate.since - 0.5 for fate, _ in own],
             x=[until - fate.since for fate, until in own],
             width=stride * (0.8 if len(by_step) <= 60 else 1),
-            marker={"color": colour, "opacity": _OPACITIES[state], "line_width": 0},
+            marker={"color": colour, "line_width": 0},
             customdata=[[fate.step, fate.since, until - 1, fate.characters, fate.original] for fate, until in own],
             hovertemplate=f"Step %{{customdata[0]}} is {state} at steps %{{customdata[1]}} to %{{customdata[2]}}<br>"
             "%{customdata[3]:,} of %{customdata[4]:,} characters<extra></extra>",
         )
-    if lost := [found for found in simulation.lost[: 5 * _MOST_ROWS] if found.read_at]:
+    spacing = ceil(len(simulation.lost) / _MOST_MARKS) or 1
+    if lost := [found for found in simulation.lost[::spacing] if found.read_at]:
         chart.add_scatter(
-            name="Needed here, but lost",
+            name="Needed here, but lost" + f" (1 in {spacing:,} shown)" * (spacing > 1),
             mode="markers",
             x=[found.used_at for found in lost],
             y=[found.read_at for found in lost],

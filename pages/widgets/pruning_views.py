@@ -45,7 +45,9 @@ def show_prompts(recorded: Simulation, pruned: Simulation, letter: str) -> None:
         f"{count(before.input, estimated=not before.recorded)} tokens",
         f"With {letter}: {count(after.input, estimated=after != before or not after.recorded)} tokens",
     )
-    show_prompt_diff(run, recorded.prompts.at(asked), pruned.prompts.at(asked), titles=titles, key="diff")
+    show_prompt_diff(
+        run, recorded.prompts.at(asked), pruned.prompts.at(asked), titles=titles, key="diff", successive=False
+    )
 
 
 def show_lost(simulation: Simulation, letter: str) -> None:

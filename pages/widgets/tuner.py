@@ -95,7 +95,7 @@ def _tuned(runs: Sequence[Run], pricing: Pricing, max_context: int | None) -> Tu
     if (tuning := known.get(key)) is None:
         shown = -1
 
-        def progress(share: float, _: str) -> None:
+        def progress(share: float) -> None:
             nonlocal shown
             if shown < (shown := int(share * 50)):
                 place.progress(share, "Trying policies…")

@@ -153,6 +153,25 @@ def test_tune_recommends_and_the_winner_is_exported(page, visit, cli):
     expect(page.get_by_text("No safe policy fits 100 tokens")).to_be_visible()
 
 
+def test_a_click_on_a_chart_opens_what_it_shows(page, visit):
+    def click(mark):
+        mark.scroll_into_view_if_needed()
+        mark.hover(force=True)
+        page.locator(".hoverlayer > *").first.wait_for(state="attached")
+        mark.click(force=True)
+
+    visit(view="tune", price=PRICE, cache="none")
+    spec = page.get_by_role("heading", name=re.compile("^Use ")).inner_text().removeprefix("Use ")
+    click(page.locator(".st-key-tried .scatterlayer .point").last)
+    expect_spec(page, spec)
+    click(page.locator(".st-key-map .barlayer .point path").first)
+    page.wait_for_url(re.compile(r"/timeline\?.*step=1$"))
+    page.go_back()
+    expect_spec(page, spec)
+    click(page.locator(".st-key-prompt-sizes .scatterlayer .point").nth(5))
+    expect_address(page, view="prompt", step="7")
+
+
 def test_several_runs_are_tuned_together(page, server, visit, run_id):
     visit(run=[run_id, server.add(FIXTURES / "pairs" / "single_turn.unpruned.json")], price=PRICE)
     expect(page.get_by_text("Tuning over 2 runs")).to_be_visible()

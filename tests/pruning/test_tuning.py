@@ -87,7 +87,7 @@ def test_without_a_price_it_ranks_by_tokens():
 
 def test_left_out_runs_have_no_say_in_the_choice_that_is_tried_on_them():
     runs, shares = [reaching(2), reaching(2), reaching(7)], []
-    tuning = tune(runs, PLAIN, progress=lambda share, _: shares.append(share))
+    tuning = tune(runs, PLAIN, progress=shares.append)
     assert tuning.best.lost_references == 0
     assert [(fold.runs, fold.chosen.lost_references) for fold in tuning.held_out] == [((1,), 0), ((2,), 0), ((3,), 17)]
     assert tuning.held_out[2].chosen.policy == tune(runs[:2], PLAIN).best.policy

@@ -31,6 +31,7 @@ _START = """{
     held.replaceWith(Object.assign(document.createElement("script"), { type: "module", src: held.src })));
   requestAnimationFrame(() => setTimeout(release));
   setTimeout(release, 1000);
+  document.currentScript.remove();
   const cover = document.getElementById("cover");
   try { steplensViewer.firstPaint(cover, ...ARGUMENTS); } catch (error) { cover.remove(); throw error; }
 }"""

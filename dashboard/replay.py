@@ -1,5 +1,6 @@
 """A run as one HTML page that needs no server: the dashboard's viewer, with every part of the run embedded."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -16,6 +17,9 @@ from steplens.tokens import tokens_of
 
 if TYPE_CHECKING:
     from steplens.store import Note
+
+_PAINTS_A_STEP = re.compile(r"outline|verdict|rows/\d+")
+"""These parts come before the script, so that a step shows while the rest of the page is on its way."""
 
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
 _HEAD = f"""<!doctype html>
@@ -39,12 +43,18 @@ def replay_html(
     names: dict[bytes, list[str]] = defaultdict(list)
     for name, value in [*parts.all_parts(run), *_code(run), *extras.items()]:
         names[orjson.dumps(value)].append(name)
-    start = f"steplensViewer.showReplay({assets.literal(None if step is None else str(step))})"
+    early: list[bytes] = []
+    late: list[bytes] = []
+    for data, shared in names.items():
+        (early if _PAINTS_A_STEP.fullmatch(shared[0]) else late).append(replay.block(shared, data))
+    arguments = [None if step is None else str(step), ["tokens", "code", *["pruning"] * bool(pruning)]]
+    start = f"steplensViewer.showReplay(...{assets.literal(arguments)})"
     return b"".join(
         [
             _HEAD.encode(),
-            *(replay.block(shared, data) for data, shared in names.items()),
+            *early,
             f"<script>{assets.script('replay')}\n{start}</script>\n".encode(),
+            *late,
             replay.block([replay.DOCUMENT], records.document(run)),
             b"</body></html>\n",
         ]

@@ -100,7 +100,7 @@ async def _serve(store: Store, handler: _Handler, request: Request) -> Response:
 
 def respond(request: Request, body: bytes, status: int = 200, media_type: str = "application/json") -> Response:
     """Never cached, and compressed for a reader on another machine."""
-    headers = {"cache-control": "no-store"}
+    headers = {"cache-control": "no-store", "content-encoding": "identity"}  # Or Streamlit's middleware would gzip it.
     remote = not is_loopback(request.url.hostname or "")
     if remote and len(body) > _COMPRESS_OVER and "gzip" in request.headers.get("accept-encoding", ""):
         body, headers["content-encoding"] = gzip.compress(body, compresslevel=1), "gzip"

@@ -73,8 +73,8 @@ def test_a_link_carries_its_step_and_no_markup_from_the_run(server):
     assert b"<img" not in fetch(f"{server.url}/timeline?run={store.add(hostile())}&step=2")[1]
 
 
-def test_a_reader_on_another_machine_gets_compressed_answers(tmp_path):
+def test_only_a_reader_on_another_machine_gets_compressed_answers(tmp_path):
     with Server(tmp_path / "store", tmp_path / "log", "--public-url", "http://steplens.test") as server:
         url = f"{server.url}/api/viewer/{Store(server.store).add(long(2000))}/parts/outline"
         _, packed = fetch(url, headers={"Host": "steplens.test", "Accept-Encoding": "gzip"})
-        assert gzip.decompress(packed) == fetch(url)[1]
+        assert gzip.decompress(packed) == fetch(url, headers={"Accept-Encoding": "gzip"})[1]

@@ -2,24 +2,29 @@
 
 function embeddedSource() {
   const blocks = new Map();
-  for (const block of document.querySelectorAll("script[data-part]")) {
-    for (const name of block.dataset.part.split(" ")) blocks.set(name, block);
-  }
+  const index = () => {
+    for (const block of document.querySelectorAll("script[data-part]")) {
+      for (const name of block.dataset.part.split(" ")) blocks.set(name, block);
+    }
+  };
+  index();
+  const arrived = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve)).then(index);
   async function part(name) {
+    if (!blocks.has(name)) await arrived;
     if (!blocks.has(name)) throw new Error("This replay is incomplete. Ask for the file again.");
     const packed = atob(blocks.get(name).textContent);
     const bytes = new Uint8Array(packed.length);
     for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
     return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
   }
-  return { part, has: (name) => blocks.has(name), search: searchHere, notes: () => part("notes") };
+  return { part, search: searchHere, notes: () => part("notes") };
 }
 
-async function showReplay(step) {
+/** Runs while the page is still arriving. `names` are the screens that it has. */
+async function showReplay(step, names) {
   const source = embeddedSource();
   const address = new Address("hash");
   const viewer = new Viewer(source, address, { parts: { outline: await source.part("outline") }, step });
-  const names = Object.keys(SCREENS).filter(source.has);
   const screen = el(".screen", { tabindex: 0 });
   const tabs = ["", ...names].map((name) => el("a", { "data-screen": name }, capital(name || "timeline")));
   let shown = null;

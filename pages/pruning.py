@@ -8,11 +8,11 @@ import streamlit as st
 from steplens.cost import Pricing, run_cost
 from steplens.model import Run
 from steplens.pages import context
-from steplens.pages.widgets import address, frame, markup, palette, pruning_charts, pruning_views
+from steplens.pages.widgets import frame, markup, palette, pruning_charts, pruning_views
 from steplens.pages.widgets.markup import Node, el
 from steplens.pages.widgets.policies import LETTERS, Lineup, here, read_lineup, simulator
 from steplens.pages.widgets.policy_editor import edit_policies
-from steplens.pages.widgets.pricing import pricing_controls
+from steplens.pages.widgets.pricing import pricing_controls, view_and_pricing
 from steplens.pages.widgets.tuner import show_tuning
 from steplens.prompts import prompts_of
 from steplens.pruning import verdict
@@ -64,17 +64,8 @@ def _one(run: Run) -> None:
     with controls:
         edit_policies(lineup)
     with results:
-        views = [view for view in _VIEWS if view != "removed" or removals(run)]
-        with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-            view = st.segmented_control(
-                "View",
-                views,
-                format_func=_VIEWS.__getitem__,
-                required=True,
-                label_visibility="collapsed",
-                **address.choice("view", views, "overview"),
-            )
-            pricing = pricing_controls(run)
+        views = {view: name for view, name in _VIEWS.items() if view != "removed" or removals(run)}
+        view, pricing = view_and_pricing(run, views)
         with st.spinner("Replaying the run…") if len(run.steps) > _LONG else nullcontext():
             simulations = [simulator(run)(str(spec), pricing) for spec in ("recorded", *lineup.specs)]
             table = _table(simulations, lineup)

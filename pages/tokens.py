@@ -7,7 +7,7 @@ from steplens.describe import gist
 from steplens.findings.callbacks import pruned_at
 from steplens.model import Run
 from steplens.pages.widgets import address, call_table, frame, markup, spend, token_charts
-from steplens.pages.widgets.pricing import pricing_controls
+from steplens.pages.widgets.pricing import view_and_pricing
 from steplens.pages.widgets.promptdiff import show_prompt_diff
 from steplens.prompts import prompts_of
 from steplens.text import one_line
@@ -22,16 +22,7 @@ def render() -> None:
     if not prompts_of(run).calls:
         markup.notice("This run has no model calls, so there are no tokens to show.")
         return
-    with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
-        view = st.segmented_control(
-            "View",
-            _VIEWS,
-            format_func=_VIEWS.__getitem__,
-            required=True,
-            label_visibility="collapsed",
-            **address.choice("view", list(_VIEWS), "sources"),
-        )
-        pricing = pricing_controls(run)
+    view, pricing = view_and_pricing(run, _VIEWS)
     if view == "diff":
         _diff(run)
     else:

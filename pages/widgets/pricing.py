@@ -49,6 +49,20 @@ def chosen_pricing(query: Mapping[str, str]) -> Pricing:
     return Pricing(*map(quietly, _PARAMETERS))
 
 
+def view_and_pricing(run: Run, views: Mapping[str, str]) -> tuple[str, Pricing]:
+    """A screen's top row: a switch between its views, of which the first is the default, and the pricing."""
+    with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
+        view = st.segmented_control(
+            "View",
+            list(views),
+            format_func=views.__getitem__,
+            required=True,
+            label_visibility="collapsed",
+            **address.choice("view", list(views), next(iter(views))),
+        )
+        return view, pricing_controls(run)
+
+
 def pricing_controls(run: Run) -> Pricing:
     pricing = Pricing(*(address.read(name, None, parse) for name, parse in _PARAMETERS.items()))
     prices, cache = pricing.prices_for(run), pricing.cache_for(run)

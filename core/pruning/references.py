@@ -62,6 +62,7 @@ class _Index:
         self._given = set(finder(run.system_prompt or ""))
         self._read: dict[str, int] = {}
         known = 0
+        counted: set[str] = set()
         for call in prompts.calls:
             for index in (*call.before, *prompts.memory[known : call.known], *call.after):
                 if prompts.pool[index].part in ("observation", "error"):
@@ -71,13 +72,19 @@ class _Index:
             known = call.known
             if isinstance(action := run.step(call.step), Action):
                 own = "\n".join(written(action))
-                for value in dict.fromkeys(self._only_read(atoms[call.step])):
+                for value in dict.fromkeys(v for v in self._only_read(atoms[call.step]) if v not in counted):
                     source = prompts.pool[self._read[value]]
                     self.references.append(Reference(value, source.step, call.step, source.text, own))
+                counted = self._next_counts(atoms[call.step], counted)
                 self._given.update(finder(f"{own}\n{action.reasoning or ''}"))
         values = {reference.value for reference in self.references}
         self.finder = Finder(values)
         self.holds = [[value for value in held if value in values] for held in holds]
+
+    def _next_counts(self, atoms: list[Atom], counted: set[str]) -> set[str]:
+        """An agent that asks for page 142 unprompted needs no source for 143, even if some table held that number."""
+        numbers = (atom.text for atom in atoms if atom.text.isdecimal() and len(atom.text) < 10)
+        return {str(int(number) + 1) for number in numbers if number in counted or number not in self._read}
 
     def _only_read(self, atoms: list[Atom] | tuple[Atom, ...]) -> Iterator[str]:
         for atom in atoms:

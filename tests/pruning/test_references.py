@@ -46,6 +46,13 @@ def test_only_what_the_agent_can_only_have_read_counts():
     assert values(use, read) == []
 
 
+def test_counting_on_is_not_reading_unless_the_count_began_with_a_read():
+    pages = [act(code=f"page({number})") for number in (142, 143, 144)]
+    assert values(act("amounts 143 144"), *pages) == []
+    assert values(act("ids 142 143 144"), *pages) == ["142", "143", "144"]
+    assert values(act("amount 144"), pages[0], pages[2]) == ["144"]
+
+
 def test_arguments_answers_and_errors_count_but_a_computed_answer_does_not():
     read = act("Mill Lane has 4471")
     assert values(read, Action(calls=(ToolCall("go", {"to": ["Mill Lane"], "n": 4471}),))) == ["Mill Lane", "4471"]

@@ -133,7 +133,7 @@ class Detail {
 
   #heading(row, { label, facts }) {
     const name = row.position ? capital(row.kind) : label;
-    const own = label.replace(` · ${name}`, "").replace(/^Step /, "agent’s step ");
+    const own = label.replace(` · ${name}`, "");
     const numbered = label !== name && el("span", { title: "In the agent’s own numbering" }, own);
     return [el("h2", name), numbered, facts.map((fact) => el("span", { title: fact }, fact))];
   }

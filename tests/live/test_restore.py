@@ -159,3 +159,12 @@ def test_a_bad_request_leaves_memory_alone(source, upto, cause):
     with pytest.raises(steplens.InputError, match=cause):
         steplens.restore(agent, source, upto)
     assert memory(agent) == before
+
+
+def test_a_redacted_replay_of_a_pruned_recording_can_be_restored(cli, tmp_path):
+    original, fresh = code_agent([*reads(1, 2), ANSWER], step_callbacks=[mask]), code_agent([])
+    with steplens.record(original) as recording:
+        original.run("Go.")
+    cli("export", recording.id, "--format", "html", "-o", tmp_path / "run.html")
+    steplens.restore(fresh, tmp_path / "run.html")
+    assert memory(fresh) == memory(original)

@@ -3,10 +3,8 @@
 import gzip
 import http.client
 import json
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -78,7 +76,8 @@ def measure(folder: Path) -> list[tuple[str, str]]:
     ours, theirs, whole = map(_medians, zip(*rounds, strict=True))
     with Server(folder / "store", folder / "server.log") as server:
         _post(server, small)
-        (first, _), (second, held) = _upload(server, small), _upload(server, large)
+        uploads = [(_upload(server, small), _upload(server, large)) for _ in range(3)]
+    (first, _), (second, held) = map(_medians, zip(*uploads, strict=True))
     refusal = _process(STEPLENS, "summary", bomb, status=2)
     return [
         (
@@ -98,10 +97,3 @@ def measure(folder: Path) -> list[tuple[str, str]]:
         ),
         ("Refusing a 3 MB gzip file of 3 GB", f"{refusal[0]:.1f} s; {refusal[1]:.0f} MB"),
     ]
-
-
-if __name__ == "__main__":
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    with tempfile.TemporaryDirectory() as scratch:
-        for row in measure(Path(scratch)):
-            print(*row, sep=": ")

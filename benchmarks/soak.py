@@ -16,6 +16,8 @@ from steplens.store import Store
 from tests.support.server import Server
 
 BROWSERS, AGENTS, MINUTES = 20, 4, 5
+AFTERWARDS = 3
+"""Minutes of browsing once the runs have stopped growing, to tell their growth from a leak."""
 PAUSE = 1.5
 ACTIONS = round(MINUTES * 60 / PAUSE)
 SCREENS = ("tokens", "code", "pruning", "agent")
@@ -39,17 +41,27 @@ def measure(folder):
         agents = [pool.submit(_record, place) for place in places]
         while len(ids := [row.id for row in store.rows()]) < AGENTS and not any(agent.done() for agent in agents):
             time.sleep(0.2)
-        memory, moves = _browse(server, pages, ids, until=lambda: all(agent.done() for agent in agents))
+        for number, page in enumerate(pages[: BROWSERS // 2]):
+            page.goto(f"{server.url}/timeline?run={ids[number % AGENTS]}", wait_until="commit")
+        during = _browse(server, pages, ids, until=lambda: all(agent.done() for agent in agents))
+        end = time.monotonic() + 60 * AFTERWARDS
+        after = _browse(server, pages, ids, until=lambda: time.monotonic() > end)
         for agent in agents:
             agent.result()
         for page in pages[: BROWSERS // 2]:
             browser.wait_for_text(page, "Answered")
         lost = AGENTS * ACTIONS - sum(len(store.get(run_id).actions) for run_id in ids)
     errors = len(faults) + server.log.read_text().count("Traceback")
-    fifth = len(memory) // MINUTES
-    by_minute = ", ".join(f"{mean(memory[n * fifth : (n + 1) * fifth]) / 1e6:.0f}" for n in range(MINUTES))
-    result = f"{errors} errors in {moves:,} moves; {lost} of {AGENTS * ACTIONS} steps lost; memory {by_minute} MB"
-    return [(f"{BROWSERS} browsers while {AGENTS} agents record, {MINUTES} minutes", f"{result}, minute by minute")]
+    return [
+        (
+            f"{BROWSERS} browsers while {AGENTS} agents record for {MINUTES} minutes",
+            f"{errors} errors in {len(during + after):,} moves; {lost} of {AGENTS * ACTIONS} steps lost",
+        ),
+        (
+            "The server's memory, minute by minute",
+            f"{_by_minute(during, MINUTES)} while they record; {_by_minute(after, AFTERWARDS)} as browsing goes on",
+        ),
+    ]
 
 
 def _record(place):
@@ -59,12 +71,13 @@ def _record(place):
 
 
 def _browse(server, pages, ids, until):
-    """Half of the browsers follow a run and move through its steps. The rest go from screen to screen."""
+    """Half of the browsers follow a run and move through its steps. The rest go from screen to screen.
+
+    Gives the server's memory after each move.
+    """
     chance, process = random.Random(0), psutil.Process(server.process.pid)
     followers = pages[: BROWSERS // 2]
-    for number, page in enumerate(followers):
-        page.goto(f"{server.url}/timeline?run={ids[number % AGENTS]}", wait_until="commit")
-    memory, moves = [], 0
+    memory = []
     while not until():
         page = chance.choice(pages)
         if page in followers:
@@ -72,7 +85,11 @@ def _browse(server, pages, ids, until):
         else:
             browser.wait_for_streamlit(page)
             page.evaluate("to => steplens.go(to)", f"./{chance.choice(SCREENS)}?run={chance.choice(ids)}")
-        moves += 1
         memory.append(process.memory_info().rss)
         page.wait_for_timeout(250)
-    return memory, moves
+    return memory
+
+
+def _by_minute(memory, minutes):
+    size = len(memory) // minutes
+    return ", ".join(f"{mean(memory[n * size : (n + 1) * size]) / 1e6:.0f}" for n in range(minutes)) + " MB"

@@ -26,6 +26,7 @@ from steplens.dashboard.plain_page import plain_page
 from steplens.dashboard.viewer_api import respond
 from steplens.errors import InputError
 from steplens.model import Json, Run
+from steplens.pages.widgets.viewer.parts import notes_of
 from steplens.store import Share, Store, StoreError
 from steplens.text import clean, one_line
 
@@ -147,7 +148,7 @@ class _Desk:
         return shown
 
     def _prepare(self, asked: Json) -> tuple[str, "Contents"]:
-        from steplens.dashboard.sharing import contents, notes_of
+        from steplens.dashboard.sharing import contents
 
         match asked:
             case {"run": str(run_id), "redact": bool(redact), "patterns": list(patterns), "policies": list(specs)} if (

@@ -12,12 +12,11 @@ from steplens import redact as redaction
 from steplens.cost import AS_RUN, Pricing
 from steplens.dashboard.replay import replay_html
 from steplens.model import Json, Run
-from steplens.outline import rows
 from steplens.pruning.comparison import comparison
 from steplens.pruning.spec import parse
 
 if TYPE_CHECKING:
-    from steplens.store import Note, Store
+    from steplens.store import Note
 
 Notes = Mapping[str, Sequence["Note"]]
 """Keyed by what an agent's id adds to the top run's: "" or ".3.1"."""
@@ -56,12 +55,6 @@ def contents(run: Run, notes: Notes, policies: Sequence[str]) -> Contents:
     for spec in policies:
         parse(spec)
     return Contents(replace(run, id=None), notes, tuple((spec, spec) for spec in policies))
-
-
-def notes_of(store: "Store", run: Run) -> Notes:
-    """Of a stored run, and of its sub-agents."""
-    suffixes = [f".{row.prefix}"[:-1] for row in rows(run) if row.kind == "run"]
-    return {suffix: store.notes(f"{run.id}{suffix}") for suffix in suffixes}
 
 
 def export_html(

@@ -18,7 +18,6 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from steplens.dashboard.bodies import read_body
-from steplens.dashboard.sharing import notes_of
 from steplens.errors import InputError
 from steplens.hosts import is_loopback
 from steplens.model import Json
@@ -43,7 +42,7 @@ def _changes(store: Store, run_id: str, known: str | None) -> Json:
 
 
 def _notes(store: Store, run_id: str) -> Json:
-    return parts.note_list(notes_of(store, store.get(run_id)))
+    return parts.note_list(parts.notes_of(store, store.get(run_id)))
 
 
 def _add_note(store: Store, run_id: str, body: bytes) -> Json:

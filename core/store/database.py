@@ -7,17 +7,20 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from platformdirs import user_data_path
 from sqlalchemy import URL, Connection, Engine, QueuePool, StaticPool, Table, create_engine, inspect, make_url
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from steplens.errors import InputError
 from steplens.store import schema
 from steplens.text import one_line
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
 
 FILE_NAME = "steplens.db"
 
@@ -94,9 +97,11 @@ class Database:
         repeatable = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
         connection.exec_driver_sql("BEGIN" if self._engine.name == "sqlite" else repeatable)
 
-    def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+    def insert(self, table: Table) -> "postgresql.Insert | sqlite.Insert":
         """An INSERT that can say what to do on a conflict."""
-        return sqlite.insert(table) if self._engine.name == "sqlite" else postgresql.insert(table)
+        statement: postgresql.Insert | sqlite.Insert
+        statement = import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
+        return statement
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -49,7 +49,8 @@ def export(
     if as_steps:
         _export_steps(run, output)
         return
-    from steplens.dashboard.sharing import export_html, notes_of
+    from steplens.dashboard.sharing import export_html
+    from steplens.pages.widgets.viewer.parts import notes_of
     from steplens.store import Store
 
     notes = notes_of(Store(store, readonly=True), run) if run.id else None

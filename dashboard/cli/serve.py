@@ -1,5 +1,6 @@
 """`steplens serve`, which is also what plain `steplens [FILE...]` runs."""
 
+import gc
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -80,8 +81,11 @@ def serve(
         else:
             _warn_if_weak(access)
             click.echo(f"Serving {clean(opened.label)}. Press Ctrl+C to stop.", err=True)
+            gc.disable()  # Imports make no garbage, and looking for it would add a tenth to the start.
             from steplens.dashboard import server
 
+            gc.freeze()
+            gc.enable()
             server.run(opened, access, listener)
 
 

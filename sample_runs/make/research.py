@@ -24,7 +24,8 @@ _FACTS = {
 def _page(path: str) -> str:
     chance = random.Random(path)
     items = [
-        f"{chance.choice(_SUBJECTS)} {chance.choice(_FATES)}, by {chance.randint(6, 11)} votes to {chance.randint(0, 5)}."
+        f"{chance.choice(_SUBJECTS)} {chance.choice(_FATES)}, "
+        f"by {chance.randint(6, 11)} votes to {chance.randint(0, 5)}."
         for _ in range(chance.randint(45, 80))
     ]
     title, fact = _FACTS[path]

@@ -9,9 +9,10 @@ from starlette.testclient import TestClient
 from benchmarks import ledger
 from steplens import InputError, load
 from steplens.dashboard import share_api
-from steplens.dashboard.sharing import export_html, notes_of
+from steplens.dashboard.sharing import export_html
 from steplens.loaders.replay import blocks
 from steplens.model import Run, Task
+from steplens.pages.widgets.viewer.parts import notes_of
 from steplens.store import Store, StoreError, child_id
 from steplens.totals import totals
 from tests.server.planted import BODY, MARK, everything_in, run_with_secrets

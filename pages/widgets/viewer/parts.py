@@ -21,7 +21,7 @@ from steplens.pages.widgets.viewer import details, summary
 from steplens.prompts import prompts_of
 
 if TYPE_CHECKING:
-    from steplens.store import Note
+    from steplens.store import Note, Store
 
 CHUNK = 16
 
@@ -88,6 +88,12 @@ def all_parts(run: Run) -> Iterator[tuple[str, Json]]:
             yield name, chunk
             yield from attach.parts()
     yield from ((f"calls/{name}", details.calls(agent)) for name, agent in _agents(run).items())
+
+
+def notes_of(store: "Store", run: Run) -> dict[str, Sequence["Note"]]:
+    """Of a stored run, and of its sub-agents, as `note_list` takes them."""
+    suffixes = [f".{row.prefix}"[:-1] for row in rows(run) if row.kind == "run"]
+    return {suffix: store.notes(f"{run.id}{suffix}") for suffix in suffixes}
 
 
 def note_list(notes: Mapping[str, Sequence["Note"]]) -> Json:

@@ -16,7 +16,7 @@ _BOMS = {
 }
 _WITHOUT_BOM = {"X0X0": "utf-16-le", "0X0X": "utf-16-be", "X000": "utf-32-le", "000X": "utf-32-be"}
 """Where the first characters, which are ASCII, leave zero bytes."""
-_PICKLE = re.compile(rb"\x80[\x02-\x05]|\([ld]p0\n|c[\w.]+\n\w+\n[pq]|[\]}]q\x00")
+_PICKLE = re.compile(rb"\x80[\x02-\x05]|\([ld]p0\n|c[\w.]+\n\w+\n[pq(]|[\]}]q\x00")
 _KNOWN_BINARIES = {
     b"PAR1": "a Parquet table. Write its rows as JSON Lines",
     b"ARROW1": "an Arrow table. Write its rows as JSON Lines",

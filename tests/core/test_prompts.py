@@ -26,7 +26,7 @@ def dump(steps):
 
 def mask_old(memory_step, agent):
     for step in [step for step in agent.memory.steps if isinstance(step, ActionStep)][:-1]:
-        if step.observations:
+        if len(step.observations or "") > len(MARKER):
             step.observations = MARKER
 
 

@@ -60,7 +60,7 @@ def test_replay_shows_thought_code_observation_and_error(cli, tmp_path):
     path = dump(tmp_path, action | {"error": {"type": "AgentExecutionError", "message": "Shelf gone"}})
     assert cli("replay", path).stdout.split("\n\n")[1:] == [
         "── 1. Task\n  Task\n    Count the stock.",
-        "── 2. Step 1\n  Thought\n    Look.\n  Code\n    look()\n  Observation\n    ten\n"
+        "── 2. Turn 1 · Step 1\n  Thought\n    Look.\n  Code\n    look()\n  Observation\n    ten\n"
         "  Error\n    AgentExecutionError: Shelf gone\n",
     ]
 

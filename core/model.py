@@ -119,6 +119,8 @@ class Summary(Step):
 
     kind: ClassVar[Kind] = "summary"
     text: str
+    replaces: bool = False
+    """Later prompts hold nothing from before this step but the system prompt."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from steplens.loaders.chat import tools_of
 from steplens.loaders.chat.content import content_entry
@@ -12,6 +13,13 @@ from steplens.model import Action, Agent, Error, Json, Run, Step, Summary, ToolC
 from steplens.text import plural
 
 _SOURCES = ("system", "user", "agent")
+
+
+class _Sidechain(NamedTuple):
+    caller: dict[str, Json]
+    """The main agent's last step before it."""
+    name: str | None
+    steps: list[dict[str, Json]]
 
 
 def claims(value: Json) -> bool:
@@ -36,9 +44,10 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
 
 
 def _run(trajectory: dict[str, Json]) -> Run:
-    system, steps = steps_of(entry for step in items(trajectory.get("steps")) for entry in _entries(mapping(step)))
+    written, sidechains = _without_sidechains([mapping(step) for step in items(trajectory.get("steps"))])
+    system, steps = steps_of(_history(written))
     embedded = [mapping(child) for child in items(trajectory.get("subagent_trajectories"))]
-    missing = _adopt(steps, embedded)
+    missing = _adopt(steps, embedded, sidechains)
     agent = mapping(trajectory.get("agent"))
     return assemble(
         steps,
@@ -53,6 +62,39 @@ def _run(trajectory: dict[str, Json]) -> Run:
     )
 
 
+def _without_sidechains(written: list[dict[str, Json]]) -> tuple[list[dict[str, Json]], list[_Sidechain]]:
+    """Claude Code's sub-agents have their steps among the main agent's."""
+    own: list[dict[str, Json]] = []
+    chains: dict[str | None, _Sidechain] = {}
+    caller = None
+    for step in written:
+        if caller is not None and dig(step, "extra.is_sidechain") is True and not dig(caller, "extra.is_sidechain"):
+            name = word(step, "extra.agent_id")
+            chains.setdefault(name or str(len(own)), _Sidechain(caller, name, [])).steps.append(step)
+        else:
+            own.append(step)
+            caller = step if _source(step) == "agent" else caller
+    return own, list(chains.values())
+
+
+def _history(written: list[dict[str, Json]]) -> Iterator[Entry]:
+    asked = awaits_summary = False
+    for step in written:
+        source = _source(step)
+        is_first_task = source == "user" and not asked
+        entries = _entries(step)
+        if step.get("is_copied_context") is True and source != "system" and not is_first_task:
+            # Another trajectory made and paid for this step; here it is only history that the model saw.
+            adds = tuple(message for entry in entries for message in messages_of(entry))
+            facts = {"start": entries[0].facts.get("start"), "adds": adds}
+            entries = [Entry("note", entries[0].text, name="Copied context", facts=facts, raw=step)]
+        elif source == "user" and awaits_summary:
+            entries[0].kind = "summary"
+        asked |= source == "user"
+        awaits_summary = _replaces(step) and not entries[0].seen
+        yield from entries
+
+
 def _entries(step: dict[str, Json]) -> list[Entry]:
     source = _source(step)
     head = content_entry(
@@ -61,22 +103,28 @@ def _entries(step: dict[str, Json]) -> list[Entry]:
     head.raw, head.facts = step, {"start": moment(step.get("timestamp"))}
     results = [_result(result) for result in _results(step) if result.get("content") is not None]
     if source == "agent":
-        head.reasoning = word(step, "reasoning_content") or ""
-        head.calls = tuple(
-            ToolCall(word(call, "function_name") or "tool", decoded(dig(call, "arguments")), word(call, "tool_call_id"))
-            for call in items(step.get("tool_calls"))
-        )
-    if step.get("is_copied_context") is True and source != "system":
-        # Another trajectory made and paid for this step; here it is only history that the model saw.
-        adds = tuple(message for entry in (head, *results) for message in messages_of(entry))
-        return [replace(head, kind="note", name="Copied context", facts=head.facts | {"adds": adds})]
-    if source == "agent":
-        head.facts |= {"usage": read_usage(first(step, "metrics", "usage")), "model": word(step, "model_name")}
-        return [head, *results]
+        return [_reply(head, step), *results]
     if source == "system" and dig(step, "extra.context_management"):
-        head.kind = "summary"
+        # The message only announces the compaction. The summary is its result, or else the next user message.
+        head.kind, head.facts["replaces"] = "summary", _replaces(step)
+        head.seen = "\n\n".join(result.text for result in results) if _replaces(step) else None
     head.text = "\n\n".join(entry.text for entry in (head, *results) if entry.text)
     return [head]
+
+
+def _reply(head: Entry, step: dict[str, Json]) -> Entry:
+    calls = tuple(
+        ToolCall(word(call, "function_name") or "tool", decoded(dig(call, "arguments")), word(call, "tool_call_id"))
+        for call in items(step.get("tool_calls"))
+    )
+    if step.get("llm_call_count") == 0:  # The harness acted without asking the model.
+        return replace(head, calls=calls, resumes=True, facts={})
+    facts = {"usage": read_usage(first(step, "metrics", "usage")), "model": word(step, "model_name")}
+    return replace(head, calls=calls, reasoning=word(step, "reasoning_content") or "", facts=head.facts | facts)
+
+
+def _replaces(step: dict[str, Json]) -> bool:
+    return _source(step) == "system" and word(step, "extra.context_management.boundary") == "replace"
 
 
 def _results(step: Json) -> list[dict[str, Json]]:
@@ -90,26 +138,31 @@ def _result(result: dict[str, Json]) -> Entry:
     return entry
 
 
-def _adopt(steps: list[Step], embedded: list[dict[str, Json]]) -> int:
+def _adopt(steps: list[Step], embedded: list[dict[str, Json]], sidechains: list[_Sidechain]) -> int:
     """Put each sub-agent under the action that refers to it, or the nearest one. Returns how many are elsewhere."""
     actions = [place for place, step in enumerate(steps) if isinstance(step, Action)]
     owners: dict[str | None, int] = {}
+    places: dict[int, int] = {}
     owner = actions[0] if actions else -1
     for place, step in enumerate(steps):
         owner = place if isinstance(step, Action) else owner
-        for result in _results(step.raw):
-            for reference in items(result.get("subagent_trajectory_ref")):
-                owners[word(reference, "trajectory_id", "trajectory_path", "session_id")] = owner
+        for written in items(step.raw) or [step.raw]:
+            places[id(written)] = owner
+            for result in _results(written):
+                for reference in items(result.get("subagent_trajectory_ref")):
+                    owners[word(reference, "trajectory_id", "trajectory_path", "session_id")] = owner
     if not actions:
-        return max(len(owners), len(embedded))
-    found = set()
-    for child in embedded:
-        key = next((key for name in ("trajectory_id", "session_id") if (key := word(child, name)) in owners), None)
-        found.add(key)
-        place = owners.get(key, actions[-1])
+        return max(len(owners), len(embedded) + len(sidechains))
+    keys = [
+        next((key for name in ("trajectory_id", "session_id") if (key := word(child, name)) in owners), None)
+        for child in embedded
+    ]
+    children = [(owners.get(key, actions[-1]), child) for key, child in zip(keys, embedded, strict=True)]
+    children += [(places[id(caller)], {"agent": {"name": name}, "steps": own}) for caller, name, own in sidechains]
+    for place, child in children:
         if isinstance(action := steps[place], Action):
             steps[place] = replace(action, children=(*action.children, _run(child)))
-    return len(owners.keys() - found)
+    return len(owners.keys() - keys)
 
 
 def _final_usage(trajectory: dict[str, Json]) -> Usage | None:
@@ -127,8 +180,13 @@ def _warnings(trajectory: dict[str, Json], steps: list[Step], missing: int) -> I
         yield f"The totals leave out {plural(missing, 'sub-agent run')} that this file only refers to."
     if later := word(trajectory, "continued_trajectory_ref"):
         yield f"The run goes on in another file: {later}."
-    if compacted := next((place for place, step in enumerate(steps, 1) if isinstance(step, Summary)), None):
+    if compactions := [place for place, step in enumerate(steps, 1) if isinstance(step, Summary)]:
+        effect = (
+            "begin with the summary, and lack any older message that the agent kept"
+            if any(isinstance(step, Summary) and step.replaces for step in steps)
+            else "still hold messages that the model no longer saw"
+        )
         yield (
-            f"The agent compacted its context at step {compacted}. ATIF doesn't record prompts, so those rebuilt for "
-            "later steps still hold messages that the model no longer saw."
+            f"The agent compacted its context at step {compactions[0]}. ATIF doesn't record prompts, so those rebuilt "
+            f"for later steps {effect}."
         )

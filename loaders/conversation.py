@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from steplens.builder import RunBuilder
 from steplens.describe import as_text
+from steplens.loaders.loose import word
 from steplens.model import Action, Error, Image, Json, Message, Part, Plan, Role, Run, Step, Summary, Task, ToolCall
 from steplens.model import Unknown as UnknownStep
 from steplens.text import one_line
@@ -28,6 +29,8 @@ _AS_MESSAGE: dict[EntryKind, tuple[Role, Part]] = {
     "note": ("user", "other"),
 }
 _NAMES: dict[EntryKind, str] = {"system": "System message", "result": "Tool result"}
+_ENDINGS = ("finish", "mark_task_complete")
+"""The tools with which OpenHands and Terminus end a turn."""
 
 
 @dataclass(slots=True)
@@ -123,8 +126,14 @@ def _action_fields(group: Sequence[Entry]) -> dict[str, Any]:
         "observation": "\n".join(observed) if observed else None,
         "error": Error(errors[0].type, "\n".join(error.message for error in errors)) if errors else None,
         "images": tuple(image for entry in group for image in entry.images),
-        "answer": (None if errors else final_answer(calls)) if calls or results else output,
+        "answer": None if errors else _answer(calls, output) if calls or results else output,
     }
+
+
+def _answer(calls: tuple[ToolCall, ...], output: str | None) -> str | None:
+    if ending := next((call for call in calls if call.name in _ENDINGS), None):
+        return word(ending.arguments, "message", "answer") or output or ""
+    return final_answer(calls)
 
 
 def final_answer(calls: Iterable[ToolCall]) -> str | None:

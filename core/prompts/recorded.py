@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from steplens import edits
 from steplens.edits import Edit, Splice
-from steplens.model import Action, Kind, Message, Plan, Run, Step, derived
+from steplens.model import Action, Kind, Message, Plan, Run, Step, Summary, derived
 from steplens.prompts.align import align, guess_part, is_rewording
 from steplens.prompts.calls import Call, Prompts, View, in_view
 from steplens.prompts.render import PROCEED, render
@@ -31,6 +31,8 @@ def prompts_of(run: Run) -> Prompts:
             tracer.recorded(step, sent)
         elif is_call(step):
             tracer.rebuilt(step)
+        if isinstance(step, Summary) and step.replaces:
+            tracer.forgotten = len(tracer.memory)
         tracer.memory += map(_Slot, render(step))
     memory = tuple(tracer.intern(slot.original) for slot in tracer.memory)
     return Prompts(tuple(tracer.pool), memory, tuple(tracer.calls))
@@ -59,6 +61,8 @@ class _Tracer:
     def __init__(self, run: Run) -> None:
         self.pool: dict[Message, int] = {}
         self.memory: list[_Slot] = []
+        self.forgotten = 0
+        """How much of memory a summary has replaced."""
         self.calls: list[Call] = []
         self._run = run
         self._by_index: list[Message] = []
@@ -77,9 +81,10 @@ class _Tracer:
         if isinstance(step, Plan) and step.adds is None:
             view = "summary" if self.calls else "none"
         history = self._histories[view]
-        slots = [slot for slot in self.memory[history.known :] if in_view(slot.original, view)]
+        slots = [slot for slot in self.memory[max(history.known, self.forgotten) :] if in_view(slot.original, view)]
         traced = [self.intern(slot.original) for slot in slots]
-        edit = self._replace_tail(history, len(history.slots), [-1] * len(slots), slots, traced)
+        kept = len(history.slots) if history.known > self.forgotten else 0
+        edit = self._replace_tail(history, kept, [-1] * len(slots), slots, traced)
         templated = view != "full" or (isinstance(step, Action) and step.hit_max_steps)
         self.calls.append(Call(step.position, view, () if templated else self._system, edit, (), history.known, True))
 

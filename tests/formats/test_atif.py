@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from steplens import load
+from steplens import load, simulate
 from steplens.model import Usage
 from steplens.prompts import prompts_of
+from steplens.records import decode, encode
 from steplens.totals import totals
 from tests.formats.chats import opened
 from tests.support import FIXTURES
@@ -71,3 +72,54 @@ def test_a_source_is_read_in_any_case_and_an_unknown_one_is_reported():
     run = opened(trajectory(ASK, reply(10, source=" Agent"), reply(20, source="critic")))
     assert (totals(run).actions, totals(run).input_tokens) == (1, 10)
     assert "unknown source (critic)" in run.warnings[0]
+
+
+def compaction(**more):
+    extra = {"context_management": {"type": "compaction", "boundary": "replace"}}
+    return {"source": "system", "message": "Compacted.", "extra": extra, **more}
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        [compaction(observation={"results": [{"content": "So far"}]})],
+        [compaction(), {"source": "user", "message": "So far"}],
+    ],
+)
+def test_prompts_start_afresh_where_a_summary_replaces_the_context(summary):
+    rules = {"source": "system", "message": "Rules"}
+    run = decode(encode(opened(trajectory(rules, ASK, reply(10), reply(20), *summary, reply(5), reply(8)))))
+    seen = [[message.text for message in prompts_of(run).at(action.position)] for action in run.actions]
+    assert seen == [["Rules", "Go"], ["Rules", "Go", "On it"], ["Rules", "So far"], ["Rules", "So far", "On it"]]
+    assert len(run.turns) == 1
+    assert simulate(run, "recorded").score.input_tokens == 43
+
+
+def test_a_continuation_keeps_its_task():
+    copied = {"is_copied_context": True}
+    run = opened(trajectory(ASK | copied, reply(500) | copied, ASK | copied, reply(10)))
+    assert ([turn.task for turn in run.turns], totals(run).input_tokens) == (["Go"], 10)
+
+
+def test_sidechains_are_sub_agents():
+    one, two = ({"extra": {"is_sidechain": True, "agent_id": name}} for name in ("one", "two"))
+    run = opened(trajectory(ASK, reply(10), ASK | one, ASK | two, reply(1) | one, reply(2) | two, reply(20)))
+    assert (totals(run).turns, totals(run).actions, totals(run).input_tokens) == (1, 2, 33)
+    assert [(kid.agent.name, totals(kid).input_tokens) for kid in run.actions[0].children] == [("one", 1), ("two", 2)]
+    assert [message.text for message in prompts_of(run).at(3)] == ["Go", "On it"]
+
+
+def test_a_step_without_a_model_call_belongs_to_the_call_before_it():
+    dispatch = {"source": "agent", "llm_call_count": 0, "tool_calls": [{"function_name": "lint", "arguments": {}}]}
+    run = opened(trajectory(ASK, reply(10), dispatch, reply(20)))
+    assert (totals(run).actions, totals(run).input_tokens, totals(run).calls_without_usage) == (2, 30, 0)
+    assert run.actions[0].calls[0].name == "lint"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "answer"),
+    [("finish", {"message": "Built."}, "Built."), ("mark_task_complete", {}, "On it"), ("bash", {}, None)],
+)
+def test_a_closing_tool_ends_the_turn(tool, arguments, answer):
+    run = opened(trajectory(ASK, reply(10, tool_calls=[{"function_name": tool, "arguments": arguments}])))
+    assert run.turns[0].answer == answer

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import IO, BinaryIO, cast
 
 from steplens.errors import MAX_FILE_BYTES, InputError
-from steplens.loaders import replay
+from steplens.loaders import cutzip, replay
 
 CHUNK = 256 * 1024
 MAX_FILES = 100_000
@@ -97,6 +97,11 @@ class Unpacker:
     def _unzip(self, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
         import zipfile
 
+        start = stream.tell()
+        if not zipfile.is_zipfile(stream):
+            self._damaged("its index is missing")
+            yield from self._salvage(stream, start)
+            return
         try:
             with zipfile.ZipFile(stream) as archive:
                 entries = [entry for entry in archive.infolist() if not entry.is_dir() and is_visible(entry.filename)]
@@ -109,6 +114,11 @@ class Unpacker:
             raise
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, *_DAMAGE) as error:
             raise InputError(f"The zip archive is cut off, damaged or of an unusual kind ({error}).") from None
+
+    def _salvage(self, stream: IO[bytes], start: int) -> Iterator[tuple[str, IO[bytes]]]:
+        for name, inner in cutzip.files(stream, start, self._spend):
+            if is_visible(name) and not name.endswith("/"):
+                yield name, inner
 
     def _untar(self, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
         import tarfile
@@ -167,7 +177,7 @@ class Unpacker:
                 raise
             self._damaged(error)
 
-    def _damaged(self, error: Exception) -> None:
+    def _damaged(self, error: Exception | str) -> None:
         if not self.warnings:
             self.warnings.append(f"The archive is cut off or damaged ({error}).")
 

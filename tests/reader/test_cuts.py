@@ -1,7 +1,9 @@
 """A file that is cut off or has a bad line gives all that is whole."""
 
 import gzip
+import io
 import json
+import zipfile
 
 import pytest
 from hypothesis import given
@@ -136,3 +138,32 @@ def test_damage_in_the_middle_of_a_document():
     run = load(data)
     assert len(run.steps) == 3
     assert run.warnings[0].startswith(f"The file is damaged at line {data[: data.index(b'???')].count(10) + 1},")
+
+
+class Unseekable(io.BytesIO):
+    """zipfile then writes each size after its file."""
+
+    def seek(self, *_):
+        raise OSError
+
+
+@pytest.mark.parametrize(
+    ("method", "target"),
+    [(zipfile.ZIP_DEFLATED, io.BytesIO), (zipfile.ZIP_STORED, io.BytesIO), (zipfile.ZIP_DEFLATED, Unseekable)],
+)
+def test_a_zip_cut_at_any_byte(method, target):
+    packed, files = target(), {"runs/a.json": dump(1, "A"), "runs/b.json": dump(2, "B")}
+    with zipfile.ZipFile(packed, "w", method) as archive:
+        archive.mkdir("runs")
+        for name, steps in files.items():
+            archive.writestr(name, as_json(steps))
+    data, kept = packed.getvalue(), [0]
+    for end in range(4, len(data)):
+        try:
+            runs = load_all(data[:end])
+        except InputError:
+            runs = []
+        assert not runs or "archive is cut off" in runs[-1].warnings[0]
+        kept.append(sum(len(run.steps) for run in runs))
+    assert kept == sorted(kept)
+    assert set(kept) == set(range(6))

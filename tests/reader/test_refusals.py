@@ -40,7 +40,7 @@ REFUSED = {
     "early cut": (as_json(dump()[1:])[:200], "cut off at line 1, after 200 characters, and has no whole step"),
     "empty zip": (zipped({}), "holds no files"),
     "zip of others": (zipped({"a.txt": b"x", "b.json": b"{}"}), "None of its 2 files holds a run. b.json: "),
-    "cut zip": (zipped({"a": as_json(dump())})[:-40], "zip archive is cut off"),
+    "cut zip": (zipped({"a": as_json(dump())})[:35], "archive is cut off"),
     "damaged gzip": (b"\x1f\x8b" + bytes(50), "archive is cut off or damaged"),
     "archives in archives": (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"[]")))), "limit of 3 archives"),
     "deep": (nested(201), "limit of 200 levels"),
@@ -79,7 +79,7 @@ def test_missing_things(cli, tmp_path):
 
 def test_a_pickle_is_never_loaded(tmp_path):
     marker = tmp_path / "made"
-    with pytest.raises(InputError, match="pickle"):
+    with pytest.raises(InputError, match="It is a pickle"):
         load(b"cos\nmkdir\n(V%b\ntR." % bytes(marker))
     assert not marker.exists()
 
@@ -106,7 +106,9 @@ def test_a_small_gzip_of_3_gb_takes_no_memory():
     assert peak_of_refusal(bomb, "limit of 2 GB once unpacked") < 10**7
 
 
-@pytest.mark.parametrize("pack", [gzip.compress, lzma.compress, lambda data: tarred({"a": data})])
+@pytest.mark.parametrize(
+    "pack", [gzip.compress, lzma.compress, lambda data: tarred({"a": data}), lambda data: zipped({"a": data})[:-30]]
+)
 def test_unpacked_size_is_measured_before_anything_is_kept(pack, monkeypatch):
     monkeypatch.setattr(unpack, "MAX_FILE_BYTES", 10**5)
     with pytest.raises(InputError, match="once unpacked"):

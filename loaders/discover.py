@@ -1,8 +1,9 @@
 """Finds the runs in a JSON value by its structure, whatever they are wrapped in."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby, pairwise
 
 from steplens.describe import as_text
 from steplens.errors import MAX_DEPTH, InputError
@@ -10,9 +11,12 @@ from steplens.loaders import formats
 from steplens.loaders.cursor import MAX_ITEMS, PROMPT_KEY, CutDict, CutList, CutText, too_deep
 from steplens.loaders.document import read_document, starts_value
 from steplens.loaders.formats import Format
+from steplens.loaders.loose import dig, items, word
 from steplens.loaders.steps import logs
+from steplens.loaders.steps.fields import text_of
 from steplens.loaders.steps.shapes import is_certain
 from steplens.model import Json
+from steplens.prompts.render import TASK_HEAD
 
 Key = str | int
 
@@ -64,9 +68,11 @@ def _claimed(value: Json) -> list[Found]:
 
 def _in_dict(value: dict[str, Json], depth: int) -> list[Found]:
     if is_certain(value) and not logs.holds_steps(value):
-        return [] if isinstance(value, CutDict) else _claimed([value])
+        return [] if isinstance(value, CutDict) else _claimed(logs.from_columns(value) or [value])
     if found := _claimed(_whole(value)):
         return found
+    if not isinstance(value, CutDict):
+        value = logs.with_steps_decoded(value)
     keys = [key for key, item in value.items() if isinstance(item, dict) and not isinstance(item, CutDict)]
     if any(is_certain(value[key]) for key in keys) and not logs.holds_steps(value):
         keys = [key for key in keys if key.isdigit() or logs.is_step(value[key])]
@@ -97,6 +103,8 @@ def _joined(container: Json, members: Iterable[tuple[Key, Json]], depth: int) ->
         return []
     if isinstance(container, dict):
         by_key = _without_copies(by_key)
+    else:
+        by_key |= {key: [] for key in _snapshots(by_key)}
     models = [(key, container[key], found) for key, found in list(by_key.items())[:_FEW]]
     joined = []
     for key, item in enumerate(container) if isinstance(container, list) else container.items():
@@ -151,6 +159,22 @@ def lacks_steps(record: Json, model: Json, found: list[Found], *, in_a_row: bool
     return (in_a_row or "error" in record) and 2 * len(record.keys() & model.keys()) >= len(record)
 
 
+def _snapshots(by_key: dict[Key, list[Found]]) -> Iterator[Key]:
+    """A callback may write all of memory after each step. Of three or more in a row, only the last is the run."""
+    rows = [(key, found[0]) for key, found in by_key.items() if len(found) == 1]
+    for grows, pairs in groupby(pairwise(rows), key=lambda pair: _goes_on(pair[0][1], pair[1][1])):
+        if grows and len(earlier := [key for (key, _), _ in pairs]) > 1:
+            yield from earlier
+
+
+def _goes_on(one: Found, other: Found) -> bool:
+    return one.format is other.format is formats.built_in("steps") and _is_start(one.value, other.value)
+
+
+def _is_start(start: list[Json], whole: Json) -> bool:
+    return isinstance(whole, list) and len(start) < len(whole) and whole[: len(start)] == start
+
+
 def _without_copies(by_key: dict[Key, list[Found]]) -> dict[Key, list[Found]]:
     """A wrapper may hold its run twice: as steps and as messages, or as a full and a succinct dump."""
     if len(by_key) > _FEW:
@@ -167,12 +191,19 @@ def _is_copy(one: Found, key: Key, other: Found) -> bool:
     if not isinstance(one.value, list) or one is other:
         return False
     if one.format is formats.built_in("steps"):
-        return one.format is other.format and logs.is_copy(one.value, other.value)
-    if other.path or one.format is not formats.built_in("chat") or not _HISTORY_KEY.search(str(key)):
+        is_in_result = "state" in other.wrapper and "state" not in one.wrapper and one.value == other.value
+        return one.format is other.format and (is_in_result or logs.is_copy(one.value, other.value))
+    if one.format is not formats.built_in("chat"):
         return False
-    if other.format is not one.format:
-        return True
-    return isinstance(other.value, list) and other.value[: len(one.value)] == one.value != other.value
+    is_history = _HISTORY_KEY.search(str(key)) is not None
+    if other.format is one.format:
+        return is_history and _is_start(one.value, other.value)
+    return not other.path and (is_history or _share_task(one.value, other.value))
+
+
+def _share_task(messages: list[Json], steps: Json) -> bool:
+    task = next(filter(None, (word(step, "task") for step in items(steps)[:2])), None)
+    return task is not None and any(text_of(dig(message, "content")) == TASK_HEAD + task for message in messages[:2])
 
 
 def _surround(found: list[Found], fields: dict[str, Json]) -> None:
@@ -206,8 +237,8 @@ def _decoded(text: str) -> Json:
 
 
 def _decoded_items(texts: list[Json]) -> list[Json]:
-    items = [_decoded(item) if isinstance(item, str) else item for item in texts]
-    return texts if all(new is old for new, old in zip(items, texts, strict=True)) else type(texts)(items)
+    values = [_decoded(item) if isinstance(item, str) else item for item in texts]
+    return texts if all(new is old for new, old in zip(values, texts, strict=True)) else type(texts)(values)
 
 
 def lines(values: list[Json]) -> list[Json]:

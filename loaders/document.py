@@ -70,7 +70,7 @@ class _Reader:
         self._document = Document()
         self._breaks = 0
         self._last_line = 0
-        """Where the last value ended, if it was an object on a single line."""
+        """Where the last value ended, if it was a JSON object on a single line."""
 
     def read(self) -> Document:
         cursor, document = self._cursor, self._document
@@ -133,7 +133,8 @@ class _Reader:
         into.append(value)
         check_length(into)
         if into is self._document.values:
-            self._last_line = line if isinstance(value, dict) and cursor.line == line else 0
+            is_record = grammar is self._json and isinstance(value, dict) and cursor.line == line
+            self._last_line = line if is_record else 0
         return True
 
     def _recover(self, error: BrokenError, line: int, into: list[Json]) -> None:

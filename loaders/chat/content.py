@@ -1,10 +1,11 @@
 """A message's content: text, or blocks of text, pictures, thinking, calls and results."""
 
+import re
 from dataclasses import dataclass, field
 
 from steplens.describe import as_text
 from steplens.loaders.conversation import Entry, EntryKind
-from steplens.loaders.loose import decoded, first, mapping, word
+from steplens.loaders.loose import decoded, first, from_repr, mapping, word
 from steplens.loaders.steps.images import describe_image
 from steplens.model import Error, Image, Json, ToolCall
 
@@ -14,6 +15,7 @@ _UNTYPED = {
     **dict.fromkeys(("toolResult", "functionResponse", "function_response"), "tool_result"),
 }
 """Bedrock and Gemini name a block's kind by its key."""
+_BLOCK_REPR = re.compile(r"[A-Z]\w*Block\(\w+=")
 
 
 def call_of(call: dict[str, Json]) -> ToolCall:
@@ -25,7 +27,8 @@ def call_of(call: dict[str, Json]) -> ToolCall:
 def result_of(block: dict[str, Json], role: str = "") -> Entry:
     body = Body.of(first(block, "content", "output", "value", "parts", "response"))
     body = Body([result.text for result in body.results], body.images) if body.results else body
-    failed = block.get("is_error") is True or block.get("status") == "error" or body.text.startswith("Error: ")
+    is_flagged = block.get("is_error") is True or block.get("error") is True or block.get("status") == "error"
+    failed = is_flagged or body.text.startswith("Error: ")
     error = Error("ToolError", body.text) if failed else None
     return Entry("result", body.text, images=tuple(body.images), error=error, name=role)
 
@@ -92,7 +95,7 @@ def image_of(block: dict[str, Json]) -> Image:
 def _typed(block: Json) -> dict[str, Json]:
     """Empty for what is no block."""
     if isinstance(block, str):
-        return {"text": block}
+        return (_BLOCK_REPR.match(block) and mapping(from_repr(block))) or {"text": block}
     if word(block, "type") or isinstance(mapping(block).get("text"), str):
         return mapping(block)
     return next((mapping(block[key]) | {"type": kind} for key, kind in _UNTYPED.items() if mapping(block).get(key)), {})

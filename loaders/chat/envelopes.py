@@ -2,7 +2,7 @@
 
 import re
 
-from steplens.loaders.loose import from_repr, items, mapping
+from steplens.loaders.loose import from_repr, items, mapping, word
 from steplens.model import Json
 
 _MESSAGE_REPR = re.compile(r"\w*Message(Chunk)?\(|\{'role':")
@@ -11,6 +11,8 @@ _TEXT_OR_FIELD = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|(?<!,)
 
 def unwrapped(item: Json) -> dict[str, Json]:
     message = mapping(_parsed(item))
+    if (word(message, "role") or "").startswith("MessageRole.") and (word(message, "content") or "").startswith("[{'"):
+        return message | {"content": from_repr(message["content"])}  # Each field went through `str()`.
     if "role" in message:
         return message
     if "lc" in message and items(message.get("id")):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from steplens.describe import as_text
 from steplens.loaders.conversation import Entry, final_answer
 from steplens.loaders.loose import decoded, from_repr, items, mapping, word
-from steplens.loaders.steps.fields import INTERPRETER, read_calls
+from steplens.loaders.steps.fields import INTERPRETER, LAST_OUTPUT, read_calls
 from steplens.model import MAX_STEPS_ERROR, Error, ToolCall
 from steplens.prompts.render import CALL_HEAD, PROCEED, TASK_HEAD, split_observation
 
@@ -33,7 +33,6 @@ _JOINT = re.compile(
     r"(?:(?<=different approach\.\n)|(?<=carry out this plan\.))\n"
     rf"|\n(?=New task:\n|Call id: .*\n(?:Error|Observation):\n|Error:\n(?:{'|'.join(_ERROR_TYPES)}))"
 )
-_LAST_OUTPUT = "Last output from code snippet:\n"
 _CODE_BLOCKS = (
     re.compile(r"<code>(.*?)(?:</code>|\Z)", re.DOTALL),
     re.compile(r"```(?:python|py)(.*?)(?:\n```|\Z)", re.DOTALL),
@@ -128,7 +127,7 @@ def code_in(calls: Sequence[ToolCall]) -> str | None:
 
 def answer_of(code: str | None, observation: str) -> str | None:
     """What the code answered, if it reached a `final_answer` call."""
-    _, marker, output = observation.rpartition(_LAST_OUTPUT)
+    _, marker, output = observation.rpartition(LAST_OUTPUT)
     calls_it = code is not None and re.search(r"^[^#\n]*\bfinal_answer\(", code, re.MULTILINE)
     return output if calls_it and marker and output != "None" else None
 

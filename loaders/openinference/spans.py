@@ -23,6 +23,7 @@ _START = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime"
 _END = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
 _OPERATIONS = {"invoke_agent": "AGENT", "execute_tool": "TOOL", "call_llm": "LLM", "chat": "LLM"}
 """OpenTelemetry's own names for the kinds."""
+_NO_CALLS = ("AGENT", "CHAIN", "TOOL", "PROMPT", "UNKNOWN")
 _SAMPLE = 20
 _STEP = re.compile(r"Step (\d{1,9})")
 _PERIOD = re.compile(r"PT(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d+)?)S)?")
@@ -116,7 +117,9 @@ def span_of(record: dict[str, Json]) -> Span:
     span.kind = str(kind or word(record, "span_kind", "spanKind") or "").upper()
     if span.kind == "CHAIN" and (span.number is not None or span.name.endswith("Agent.step")):
         span.kind = "STEP"
-    elif span.kind not in ("AGENT", "CHAIN", "TOOL") and any(key.endswith(".message.role") for key in attributes):
+    elif span.kind == "AGENT" and (span.name.startswith("Runnable") or "langgraph_node" in str(span.get("metadata"))):
+        span.kind = "CHAIN"  # LangChain's instrumentation gives this kind to whatever has "agent" in its name.
+    elif span.kind not in _NO_CALLS and any(key.endswith(".message.role") for key in attributes):
         span.kind = "LLM"  # The attribute limit can take the kind too.
     return span
 

@@ -1,10 +1,13 @@
 """smolagents steps, from 1.9 on: full and succinct dumps, a RunResult's list, callback logs and their reprs."""
 
+from dataclasses import replace
+
 from steplens.builder import RunBuilder
 from steplens.errors import MAX_STEPS
 from steplens.loaders.cursor import PROMPT_KEY, too_many_steps
+from steplens.loaders.loose import first
 from steplens.loaders.steps import notes, turns
-from steplens.loaders.steps.fields import fields_of, first, read_error, read_step, text_of
+from steplens.loaders.steps.fields import fields_of, read_error, read_step, text_of, typed
 from steplens.loaders.steps.prompts import Prompt, add_pictures, pool_prompts
 from steplens.loaders.steps.shapes import PROMPT_KEYS, has_steps, shape_of
 from steplens.loaders.usage import read_usage
@@ -25,6 +28,7 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
         raise too_many_steps()
     steps: list[Step] = []
     dumped: list[list[Json] | None] = []
+    raws = list(value)
     for index, raw in enumerate(value):
         shape = shape_of(raw)
         if shape == "action" and _is_echo(value, index):
@@ -35,14 +39,15 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
             continue
         key = _prompt_key(raw) if shape in ("action", "plan") else None
         dumped.append(None if key is None else raw[key])
-        steps.append(read_step(raw if key is None else _without_prompt(raw, key), shape))
+        raws[index] = raw if key is None else _without_prompt(raw, key)
+        steps.append(read_step(typed(raws[index]), shape))
     builder = RunBuilder()
     prompts = pool_prompts(steps, dumped, builder)
     builder = add_pictures(steps, prompts, builder)
     turns.mark_starts(steps, prompts, builder.messages, _text(wrapper, "task", "question", "query", "prompt"))
     turns.mark_ends(steps, text_of(wrapper.get("output")) if wrapper.get("state") == "success" else None)
-    for step, prompt in zip(steps, prompts, strict=True):
-        builder.add(step, prompt)
+    for step, raw, prompt in zip(steps, raws, prompts, strict=True):
+        builder.add(step if step.raw is raw else replace(step, raw=raw), prompt)
     system_prompt = _system_prompt(steps, prompts, builder.messages) or _text(wrapper, "system_prompt")
     agent = Agent(name=_text(wrapper, "agent_name"), model=_text(wrapper, "model_id", "model", "model_name"))
     run = builder.build(

@@ -9,15 +9,34 @@ from typing import Any
 from steplens.describe import as_text
 from steplens.errors import InputError
 from steplens.loaders import reprs
-from steplens.loaders.steps.shapes import TAG_KEYS, Shape, tag_of
+from steplens.loaders.loose import decoded, first, from_repr
+from steplens.loaders.steps.shapes import TAG_KEYS, Shape, is_blank, tag_of
 from steplens.loaders.usage import read_usage
 from steplens.model import MAX_STEPS_ERROR, Action, Error, Json, Plan, Step, Summary, Task, ToolCall, Unknown, Usage
 
 INTERPRETER = "python_interpreter"
-_LAST_OUTPUT = "Last output from code snippet:\n"
+LAST_OUTPUT = "Last output from code snippet:\n"
 _TRUNCATED = "_This content has been truncated"
 _DURATION_KEYS = ("duration", "duration_seconds", "duration_s")
 _USAGE_KEYS = ("token_usage", "usage", "tokens", "compression_token_usage")
+_NEVER_TEXT = ("step_number", "step", "timing", "tool_calls", "token_usage", "is_final_answer", *_DURATION_KEYS)
+
+
+def typed(raw: Json) -> Json:
+    """The step with the types that smolagents gave its fields, if it went through `str()` or a table field by field."""
+    if not isinstance(raw, dict):
+        return raw
+    all_text = all(isinstance(item, str) for item in raw.values()) and "None" in raw.values()
+    is_row = any(key in raw and is_blank(raw[key]) for key in ("task", "plan"))
+    changes: dict[str, Json] = {}
+    for key, item in raw.items():
+        if (all_text and item == "None") or (is_row and is_blank(item)):
+            changes[key] = None
+        elif isinstance(item, str) and (key in _NEVER_TEXT or (key == "error" and item.startswith('{"type"'))):
+            changes[key] = from_repr(decoded(item))
+        elif key == "step_number" and isinstance(item, float) and item.is_integer():
+            changes[key] = int(item)
+    return raw | changes if changes else raw
 
 
 def read_step(raw: Json, shape: Shape) -> Step:
@@ -25,7 +44,7 @@ def read_step(raw: Json, shape: Shape) -> Step:
     if not isinstance(raw, dict):
         return Unknown(name="Unknown step", text=as_text(raw), raw=raw)
     if shape == "task":
-        return Task(text=raw["task"], raw=raw)
+        return Task(text=text_of(first(raw, "task", "content")) or "", raw=raw)
     if shape in ("system", "answer"):
         text = text_of(first(raw, "system_prompt", "output", "final_answer")) or ""
         return Unknown(name="System prompt" if shape == "system" else "Final answer", text=text, raw=raw)
@@ -42,7 +61,7 @@ def read_step(raw: Json, shape: Shape) -> Step:
     if shape == "action":
         return _action(raw, reply, response, common)
     if shape == "plan":
-        return Plan(text=raw["plan"], **common)
+        return Plan(text=text_of(first(raw, "plan", "model_output", "content")) or "", **common)
     if shape == "summary":
         return Summary(text=raw["summary"], **common)
     text = next((item for key, item in raw.items() if isinstance(item, str) and key not in TAG_KEYS), "")
@@ -90,7 +109,7 @@ def answer_of(action: Action) -> str | None:
         return str(value)
     if action.hit_max_steps:
         return text_of(value)
-    _, found, shown = (action.observation or "").rpartition(_LAST_OUTPUT)
+    _, found, shown = (action.observation or "").rpartition(LAST_OUTPUT)
     if found and (_TRUNCATED not in shown or value is None or "_type" in value):
         return shown
     final = next((call for call in action.calls if call.name == "final_answer"), None)
@@ -99,10 +118,6 @@ def answer_of(action: Action) -> str | None:
             return action.observation
         value = final.arguments.get("answer", final.arguments) if isinstance(final.arguments, dict) else final.arguments
     return "" if value is None else as_text(value)
-
-
-def first(fields: dict[str, Json], *keys: str) -> Json:
-    return next((fields[key] for key in keys if fields.get(key) is not None), None)
 
 
 def fields_of(value: Json) -> dict[str, Json]:
@@ -123,8 +138,6 @@ def text_of(value: Json) -> str | None:
 
 
 def read_calls(value: Json) -> tuple[ToolCall, ...]:
-    if isinstance(value, str) and value.startswith("[ToolCall("):
-        value = fields_of(f"Calls(items={value})").get("items")
     calls = []
     for item in map(fields_of, value if isinstance(value, list) else [value]):
         function = fields_of(item.get("function")) or item

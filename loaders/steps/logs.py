@@ -3,16 +3,20 @@
 import re
 
 from steplens.loaders.cursor import PROMPT_KEY
-from steplens.loaders.steps.shapes import has_steps, is_certain, is_envelope, shape_of, tag_of
+from steplens.loaders.loose import decoded, from_repr, mapping
+from steplens.loaders.steps.shapes import has_steps, is_certain, is_envelope, may_be_envelope, shape_of, tag_of
 from steplens.model import Json
 
 _RUN_KEYS = ("run_id", "session_id", "task_id", "agent_name", "agent")
 _SAMPLE = 20
+_STEP_TEXT = re.compile(r"""\w+Step\(|\{\s*["'](?:step|step_number|task|plan|model_input_messages|action_output)["']""")
 _NUMBER = re.compile("[0-9]{1,30}")
 
 
 def split(records: list[Json]) -> list[tuple[list[Json], dict[str, Json]]]:
     """Each run's steps and the fields around them. Empty if this is no log of steps."""
+    if any(with_steps_decoded(record) is not record for record in records[:_SAMPLE]):
+        records = list(map(with_steps_decoded, records))
     sample = records[:_SAMPLE]
     key = next(filter(None, map(_step_key, sample)), None)
     if key is None and (not has_steps(records) or any(map(holds_steps, sample))):
@@ -20,11 +24,31 @@ def split(records: list[Json]) -> list[tuple[list[Json], dict[str, Json]]]:
     runs = []
     for group, fields in _by_run(records):
         if key is not None:
-            inside = [row for row in group if isinstance(row, dict) and isinstance(row.get(key), dict)]
-            fields["log"] = [{name: item for name, item in row.items() if name != key} for row in inside]
-            group = [row[key] if isinstance(row, dict) and isinstance(row.get(key), dict) else row for row in group]
+            rows = [(row, _step_key(row) or key) for row in group]
+            inside = [(row, at) for row, at in rows if isinstance(mapping(row).get(at), dict)]
+            fields["log"] = [{name: item for name, item in row.items() if name != at} for row, at in inside]
+            group = [row[at] if isinstance(mapping(row).get(at), dict) else row for row, at in rows]
         runs.append((group, fields))
     return runs
+
+
+def with_steps_decoded(record: Json) -> Json:
+    """A record with the steps that it holds as text parsed, or a (name, step) pair as a record. Else the same value."""
+    if isinstance(record, list) and len(record) == 2 and isinstance(record[0], str | int) and is_certain(record[1]):
+        return {"name": record[0], "step": record[1]}
+    if not may_be_envelope(record) or "role" in record:
+        return record
+    texts = {key: item for key, item in record.items() if isinstance(item, str) and _STEP_TEXT.match(item)}
+    parsed = {key: from_repr(decoded(text)) for key, text in texts.items()}
+    steps = {key: step for key, step in parsed.items() if is_step(step) and (tag_of(step) or is_certain(step))}
+    return record | steps if steps else record
+
+
+def from_columns(value: dict[str, Json]) -> list[Json]:
+    """The rows of a table as pandas writes it by default: by column, then by row number. Empty for anything else."""
+    if not all(isinstance(column, dict) and all(map(str.isdigit, column)) for column in value.values()):
+        return []
+    return [{name: column.get(row) for name, column in value.items()} for row in next(iter(value.values()))]
 
 
 def _step_key(record: Json) -> str | None:
@@ -63,12 +87,18 @@ def is_heading(value: Json) -> bool:
 
 
 def is_copy(steps: list[Json], full: list[Json]) -> bool:
-    """Whether `steps` is the succinct form of `full`, or just its last step."""
+    """Whether `steps` is a poorer form of `full`, such as its succinct dump or its repr, or just its last step."""
+    if steps != full and steps == full[-1:]:
+        return True
+    return _richness(steps) < _richness(full) and list(map(_gist, steps)) == list(map(_gist, full))
 
-    def succinct(step: Json) -> Json:
-        return {key: item for key, item in step.items() if key != PROMPT_KEY} if isinstance(step, dict) else step
 
-    return steps != full and (steps == full[-1:] or steps == list(map(succinct, full)))
+def _richness(steps: list[Json]) -> tuple[bool, bool]:
+    return any(PROMPT_KEY in mapping(step) for step in steps), "_type" not in mapping(steps[0])
+
+
+def _gist(step: Json) -> list[Json]:
+    return [mapping(step).get(key) for key in ("task", "plan", "step_number", "model_output", "observations")]
 
 
 def in_order(named: dict[str, Json]) -> list[Json]:

@@ -1,5 +1,6 @@
 """Tells smolagents steps from other JSON. Dumps carry no type tag or version, so the keys decide."""
 
+import math
 from typing import Literal
 
 from steplens.model import Json
@@ -46,8 +47,12 @@ def shape_of(value: Json) -> Shape:
         return "summary" if isinstance(value.get("summary"), str) else "unknown"
     if tagged == "action" and (tag.endswith("Step") or not _NUMBERED_KEYS.isdisjoint(value)):
         return "action"
-    if isinstance(value.get("plan"), str) and (tagged == "plan" or value.get("model_output") is None):
+    if tag.endswith("Step") and tagged in ("task", "plan"):
+        return tagged
+    if isinstance(value.get("plan"), str) and (tagged == "plan" or is_blank(value.get("model_output"))):
         return "plan"
+    if isinstance(value.get("task"), str) and _has_empty_columns(value):
+        return "task"
     if _is_action(value):
         return "action"
     if isinstance(value.get("task"), str) and (tagged == "task" or "task_images" in value or _is_flat(value)):
@@ -55,17 +60,33 @@ def shape_of(value: Json) -> Shape:
     return _minor_shape(value, tagged)
 
 
+def is_blank(value: Json) -> bool:
+    """pandas fills a missing cell with NaN."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _has_empty_columns(value: dict[str, Json]) -> bool:
+    """In a table, each step has the keys of every kind."""
+    cells = [value[key] for key in _NUMBERED_KEYS | {"step_number"} if key in value]
+    return bool(cells) and all(map(is_blank, cells))
+
+
 def _is_action(value: dict[str, Json]) -> bool:
     if "step_number" in value:
         return not (_NUMBERED_KEYS.isdisjoint(value) and _ABRIDGED_KEYS.isdisjoint(value))
     if type(value.get("step")) is int:
-        return "tool_calls" in value or bool(_ACTION_KEYS.intersection(value) - {"agent_memory"})
+        is_abridged = len(_ABRIDGED_KEYS.intersection(value)) > 1
+        return is_abridged or "tool_calls" in value or bool(_ACTION_KEYS.intersection(value) - {"agent_memory"})
     return len(_ACTION_KEYS.intersection(value)) > 1
+
+
+def may_be_envelope(value: Json) -> bool:
+    return isinstance(value, dict) and _ACTION_KEYS.isdisjoint(value)
 
 
 def is_envelope(value: Json) -> bool:
     """Whether this is a log's record around one step. It may repeat the step's number and class."""
-    if not isinstance(value, dict) or not _ACTION_KEYS.isdisjoint(value):
+    if not may_be_envelope(value):
         return False
     return sum(isinstance(item, dict) and not key.isdigit() and is_certain(item) for key, item in value.items()) == 1
 

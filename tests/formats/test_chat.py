@@ -148,3 +148,36 @@ def test_a_smolagents_prompt_gives_back_the_steps_that_made_it(name, form):
     last, sent = [(step, list(sent)) for step, sent in sent_prompts(run) if sent and step.kind == "action"][-1]
     messages = [{"role": run.messages[index].role, "content": run.messages[index].text} for index in sent]
     assert story(opened(form(messages)).steps) == story(run.steps[: last.position - 1])
+
+
+def test_a_log_of_requests_is_one_chat():
+    log = [
+        {
+            "request": {"messages": OPENAI[:end]},
+            "response": {"choices": [{"message": OPENAI[end]}], "usage": {"prompt_tokens": tokens}},
+        }
+        for end, tokens in ((2, 100), (4, 130))
+    ]
+    run = opened(log)
+    assert [action.usage.input_tokens for action in run.actions] == [100, 130]
+    assert run.turns[0].answer == "16 days."
+
+
+def test_snapshots_of_a_history_count_once():
+    history = CHATS["langchain"]
+    assert totals(opened([{"messages": history[:end]} for end in (1, 2, 3, 4)])).input_tokens == 100
+    assert opened({"inputs": {"messages": history[:1]}, "outputs": {"messages": history}}).turns[0].answer == "16 days."
+
+
+def test_chats_stay_apart_when_one_opens_with_a_greeting():
+    chat = CHATS["anthropic"]
+    assert len(load_all([chat, [{"role": "assistant", "content": "Hello."}, *chat], chat])) == 3
+
+
+def test_content_blocks_as_reprs_and_an_error_flag():
+    use = "ToolUseBlock(id='1', input={'orchard': 'Hillside'}, name='frost', type='tool_use')"
+    run = opened(
+        [OPENAI[1], {"role": "assistant", "content": [use]}, {"role": "tool", "content": "Shut", "error": True}]
+    )
+    assert run.actions[0].calls == (ToolCall("frost", {"orchard": "Hillside"}, "1"),)
+    assert run.actions[0].error.message == "Shut"

@@ -150,3 +150,23 @@ def test_opentelemetrys_own_attribute_names():
 def test_refusals(spans, cause):
     with pytest.raises(InputError, match=cause):
         opened(spans)
+
+
+def test_langchains_helper_spans_are_neither_agents_nor_model_calls():
+    spans = []
+
+    def add(name, kind, parent, **attributes):
+        attributes |= {"openinference.span.kind": kind}
+        frame = {"trace_id": "t", "span_id": len(spans) + 1, "parent_id": parent, "start_time": 1.7e9 + len(spans)}
+        spans.append({"name": name, "attributes": attributes, **frame})
+        return len(spans)
+
+    asked = {"llm.input_messages.0.message.role": "user", "llm.input_messages.0.message.content": "Frost days?"}
+    root = add("AgentExecutor", "AGENT", None)
+    for tokens in (100, 130):
+        chain = add("RunnableSequence", "CHAIN", root)
+        add("RunnableAssign<agent_scratchpad>", "AGENT", chain, **asked)
+        add("ChatPromptTemplate", "UNKNOWN", chain, **asked)
+        add("ChatOpenAI", "LLM", chain, **asked, **{"llm.token_count.prompt": tokens})
+    run = opened(spans)
+    assert [(action.usage.input_tokens, action.children) for action in run.actions] == [(100, ()), (130, ())]

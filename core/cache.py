@@ -7,13 +7,14 @@ work follows what changed, not the length of the prompt.
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from typing import Literal
 
+from steplens.model import Step
 from steplens.prompts import Call, View
-from steplens.tokens import Tokens
+from steplens.tokens import Tokens, is_closing
 
 CacheMode = Literal["none", "prefix", "breakpoint"]
 CACHE_MODES: tuple[CacheMode, ...] = ("none", "prefix", "breakpoint")
@@ -99,17 +100,21 @@ class _Lane:
             self.entries.add(self.path[depth])
 
 
-def cached_tokens(tokens: Tokens, rules: Cache, times: Sequence[float | None]) -> list[int]:
-    """For each call, given the time at which it was made."""
-    calls = tokens.prompts.calls
+def cached_tokens(tokens: Tokens, rules: Cache, steps: Sequence[Step]) -> list[int]:
+    """For each call, given its step. A closing call starts with a template of its own, even if the source lacks it."""
     if rules.mode == "none":
-        return [0] * len(calls)
+        return [0] * len(steps)
+    template = len(tokens.prompts.pool)
+    calls = [
+        replace(call, before=call.before or (template,)) if is_closing(step) else call
+        for call, step in zip(tokens.prompts.calls, steps, strict=True)
+    ]
     distinct: dict[object, int] = {}
     contents = [distinct.setdefault((m.role, m.text, m.images), len(distinct)) for m in tokens.prompts.pool]
-    lanes = {view: _Lane(contents, tokens.sizes) for view in {call.view for call in calls}}
+    lanes = {view: _Lane([*contents, -1], [*tokens.sizes, 0]) for view in {call.view for call in calls}}
     cached = []
-    for call, following, counted, time in zip(calls, _following(calls), tokens.calls, times, strict=True):
-        lane = lanes[call.view]
+    for call, following, counted, step in zip(calls, _following(calls), tokens.calls, steps, strict=True):
+        lane, time = lanes[call.view], step.start
         if rules.expiry is not None and time is not None and lane.time is not None and time - lane.time > rules.expiry:
             lane.forget()
         shared = lane.advance(call)
@@ -120,7 +125,8 @@ def cached_tokens(tokens: Tokens, rules: Cache, times: Sequence[float | None]) -
         if rules.mode == "breakpoint":
             lane.write_entries(shared, following)
         cached.append(read if read >= rules.minimum else 0)
-        lane.rest, lane.time = counted.not_recorded, time
+        if not is_closing(step):
+            lane.rest, lane.time = counted.not_recorded, time
     return cached
 
 

@@ -97,7 +97,7 @@ def modelled_cost(run: Run, tokens: Tokens, pricing: Pricing = AS_RUN) -> Cost:
     """
     rules = pricing.cache_for(run)
     steps = [run.steps[call.step - 1] for call in tokens.calls]
-    cached = cached_tokens(tokens, rules, [step.start for step in steps])
+    cached = cached_tokens(tokens, rules, steps)
     calls = []
     for call, step, read in zip(tokens.calls, steps, cached, strict=True):
         written = call.input - read if rules.mode != "none" and call.input >= rules.minimum else 0
@@ -167,8 +167,13 @@ def _usage_by_call(run: Run, tokens: Tokens) -> list[Usage]:
     ]
 
 
+def made_no_call(run: Run) -> bool:
+    """Such a run has no cost to look up, and adds nothing to a sum."""
+    return run.usage is None and not tokens_of(run).calls
+
+
 def _children(run: Run) -> Iterator[Run]:
-    return (child for action in run.actions for child in action.children)
+    return (child for action in run.actions for child in action.children if not made_no_call(child))
 
 
 def _priced(step: int, prices: Prices | None, tokens: int, output: int, read: int, written: int) -> CallCost:

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from steplens.cost import AS_RUN, Pricing, run_cost
-from steplens.estimate import image_tokens
 from steplens.model import Action, Message, Run, derived
 from steplens.prompts import View
 from steplens.text import ESTIMATED, UNKNOWN
-from steplens.tokens import CallTokens, changes, share, tokens_of
+from steplens.tokens import CallTokens, changes, picture_tokens, share, tokens_of
 from steplens.totals import usages
 
 Source = Literal[
@@ -154,7 +153,7 @@ def _by_source(run: Run) -> Iterator[list[int]]:
     tokens = tokens_of(run)
     pool = tokens.prompts.pool
     columns = [_SOURCES.index(source_of(run, message)) for message in pool]
-    pictures = [sum(image_tokens(image, run.model) for image in message.images) for message in pool]
+    pictures = picture_tokens(run)
     images = _SOURCES.index("image")
     held: defaultdict[View, list[int]] = defaultdict(lambda: [0] * len(_SOURCES))
     for (call, left, entered), counted in zip(changes(tokens.prompts), tokens.calls, strict=True):

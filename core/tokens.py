@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from steplens.estimate import estimate, image_tokens
+from steplens.estimate import estimate
+from steplens.images import Growth, image_scale, image_tokens
 from steplens.model import Action, Message, Run, Step, derived
 from steplens.prompts import Call, Prompts, View, prompts_of, render
 
@@ -61,6 +62,11 @@ class Tokens:
     def peak(self) -> int:
         return max((call.input for call in self.calls), default=0)
 
+    @property
+    def peak_estimated(self) -> bool:
+        """The sums can be recorded where the largest call is not: it failed, or usage is for the whole run."""
+        return self.estimated or self.peak > max((call.input for call in self.calls if call.recorded), default=0)
+
 
 def changes(prompts: Prompts) -> Iterator[tuple[Call, list[int], list[int]]]:
     """Each call, with the messages that left and entered the prompt since the last call with the same view."""
@@ -96,6 +102,11 @@ def share(total: int, weights: Sequence[int]) -> list[int]:
     return [high - low for low, high in pairwise(marks)]
 
 
+def is_closing(step: Step) -> bool:
+    """The call that forces an answer at max_steps, with templates in place of the system prompt."""
+    return isinstance(step, Action) and step.hit_max_steps
+
+
 def _plausible(tokens: int, weight: int) -> bool:
     return tokens > 0 and weight > 0 and weight / _PLAUSIBLE <= tokens <= weight * _PLAUSIBLE + _SLACK
 
@@ -107,8 +118,9 @@ class _Anchors:
         self.run, self.prompts = run, prompts_of(run)
         pool = self.prompts.pool
         self.weights = [estimate(message.text) for message in pool]
-        self.pictures = [self._pictures(message) for message in pool]
         self.reported = [_reported(run.step(call.step)) for call in self.prompts.calls]
+        self.image_scale = self._image_scale() if any(message.images for message in pool) else 1.0
+        self.pictures = [self._pictures(message) for message in pool]
         self.originals = {(pool[index].step, pool[index].part): index for index in self.prompts.memory}
         self.scale, self.prose = self._scales()
         self.known: dict[int, int] = {}
@@ -125,7 +137,18 @@ class _Anchors:
         return round(weight * scale) + self._pictures(message)
 
     def _pictures(self, message: Message) -> int:
-        return sum(image_tokens(image, self.run.model) for image in message.images) if message.images else 0
+        return round(self._by_formula(message) * self.image_scale) if message.images else 0
+
+    def _by_formula(self, message: Message) -> int:
+        return sum(image_tokens(image, self.run.model) for image in message.images)
+
+    def _image_scale(self) -> float:
+        formula = list(map(self._by_formula, self.prompts.pool))
+        return image_scale(
+            Growth(growth, *(sum(of[i] for i in entered) - sum(of[i] for i in left) for of in (self.weights, formula)))
+            for growth, left, entered in self._growths()
+            if growth is not None
+        )
 
     def _size(self, index: int) -> int:
         return self.known.get(index, round(self.weights[index] * self.scale)) + self.pictures[index]
@@ -140,11 +163,7 @@ class _Anchors:
             for sign, indices in ((1, entered), (-1, left)):
                 for index in indices:
                     net[index] = net.get(index, 0) + sign
-            if (
-                tokens is None
-                or call.after
-                or (isinstance(step := self.run.step(call.step), Action) and step.hit_max_steps)
-            ):
+            if tokens is None or call.after or is_closing(self.run.step(call.step)):
                 continue
             growth = tokens - last[1] if last and last[0] == call.before else None
             yield growth, [index for index in net if net[index] < 0], [index for index in net if net[index] > 0]
@@ -255,6 +274,11 @@ def tokens_of(run: Run) -> Tokens:
     return Tokens(anchors.prompts, anchors.sizes, tuple(calls), estimated)
 
 
+def picture_tokens(run: Run) -> Sequence[int]:
+    """The part of each recorded message's size that is its images."""
+    return _anchors(run).pictures
+
+
 def _spread(total: int, sums: list[int]) -> list[int]:
     """A whole run's input, over its calls."""
     spare = total - sum(sums)
@@ -265,12 +289,21 @@ def _spread(total: int, sums: list[int]) -> list[int]:
 
 def measure(run: Run, prompts: Prompts) -> Tokens:
     """Other prompts for the same calls. Their pool must start with the recorded one."""
-    recorded, anchors = tokens_of(run), _anchors(run)
+    recorded, anchors, guessed = tokens_of(run), _anchors(run), _guessed(run)
     sizes = [*anchors.sizes, *map(anchors.size_of, prompts.pool[len(anchors.sizes) :])]
-    calls = tuple(
-        CallTokens(step, rest + round(size * factor), output, rest, factor, known, billed)
-        for (step, _, output, rest, factor, known, billed), size in zip(
-            recorded.calls, prompt_sums(prompts, sizes), strict=True
-        )
-    )
-    return Tokens(prompts, sizes, calls, recorded.estimated or calls != recorded.calls)
+    calls: list[CallTokens] = []
+    for (step, sent, output, rest, factor, known, billed), size in zip(
+        recorded.calls, prompt_sums(prompts, sizes), strict=True
+    ):
+        if step in guessed and calls and sent != rest + round(size * factor):
+            factor = calls[-1].factor
+        calls.append(CallTokens(step, rest + round(size * factor), output, rest, factor, known, billed))
+    return Tokens(prompts, sizes, tuple(calls), recorded.estimated or tuple(calls) != recorded.calls)
+
+
+@derived
+def _guessed(run: Run) -> set[int]:
+    """In a pruned run, a rebuilt prompt holds text that was never sent, so its factor says nothing of others."""
+    calls = prompts_of(run).calls
+    pruned = any(splice.stop > splice.start for call in calls for splice in call.edit)
+    return {call.step for call in calls if call.rebuilt and pruned}

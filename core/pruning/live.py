@@ -1,11 +1,13 @@
 """Applies a policy to a running smolagents agent. Everything here is copied into exported callbacks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from smolagents import ActionStep, ChatMessage, MessageRole, PlanningStep, TaskStep
 
 from steplens.pruning.memory import Memory, Message, Policy
+from steplens.pruning.policies.shortening import Shortener
 
 
 def read_message(chat: Any, step: Any, key: int, position: int) -> Message:
@@ -42,5 +44,23 @@ def pruned_messages(agent: Any, policy: Policy, summary_mode: bool) -> list[Any]
 def as_callback(new_policy: Callable[[], Policy]) -> Callable[[Any, Any], None]:
     def callback(memory_step: Any, agent: Any) -> None:
         agent.write_memory_to_messages = lambda summary_mode=False: pruned_messages(agent, new_policy(), summary_mode)
+
+    return callback
+
+
+def shortened_messages(agent: Any, policy: Shortener, summary_mode: bool) -> list[Any]:
+    """Renders older actions from copies with a shorter observation. Age counts actions across turns."""
+    steps = [agent.memory.system_prompt, *agent.memory.steps]
+    actions = [place for place, step in enumerate(steps) if isinstance(step, ActionStep)]
+    older = len(actions) - len(actions) % policy.every - policy.keep
+    for place in actions[: max(older, 0)]:
+        if steps[place].observations:
+            steps[place] = replace(steps[place], observations=policy.shorten(steps[place].observations))
+    return [message for step in steps for message in step.to_messages(summary_mode=summary_mode)]
+
+
+def shortening_callback(policy: Shortener) -> Callable[[Any, Any], None]:
+    def callback(memory_step: Any, agent: Any) -> None:
+        agent.write_memory_to_messages = lambda summary_mode=False: shortened_messages(agent, policy, summary_mode)
 
     return callback

@@ -141,10 +141,15 @@ def _groups(new: _Keyed, action: Action | None) -> Iterator[tuple[_Keyed, bool]]
         group: _Keyed = []
         for item in grouped:
             if omitted and group and ACTION_KINDS.index(item[1].part) <= ACTION_KINDS.index(group[-1][1].part):
-                yield group, True
+                yield group, _acted(group)
                 group = []
             group.append(item)
-        yield group, omitted
+        yield group, omitted and _acted(group)
+
+
+def _acted(group: _Keyed) -> bool:
+    """Model output alone is no action: it is a plan, in the words of an old release."""
+    return any(message.part != "output" for _, message in group)
 
 
 def _messages(run: Run, group: _Keyed, position: int, step_number: int) -> list[Message]:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from steplens.cost import AS_RUN, Cost, Pricing, modelled_cost
+from steplens.cost import AS_RUN, Cost, Pricing, made_no_call, modelled_cost
 from steplens.estimate import estimate
 from steplens.model import Json, Run
 from steplens.prices import prices_of
@@ -31,6 +31,7 @@ class Score:
     estimated: bool
     """The tokens are not the recorded ones."""
     cost_estimated: bool
+    peak_estimated: bool = False
 
     def as_json(self) -> dict[str, Json]:
         return asdict(self)
@@ -40,16 +41,18 @@ def total(scores: Iterable[Score]) -> Score:
     """One policy over several runs."""
     scores = list(scores)
     costs = [score.cost_usd for score in scores if score.cost_usd is not None]
+    highest = max(scores, key=lambda score: score.peak_tokens)
     return Score(
         policy=scores[0].policy,
         input_tokens=sum(score.input_tokens for score in scores),
         cached_tokens=sum(score.cached_tokens for score in scores),
-        peak_tokens=max(score.peak_tokens for score in scores),
+        peak_tokens=highest.peak_tokens,
         cost_usd=sum(costs) if len(costs) == len(scores) else None,
         references=sum(score.references for score in scores),
         lost_references=sum(score.lost_references for score in scores),
         estimated=any(score.estimated for score in scores),
         cost_estimated=any(score.cost_estimated for score in scores),
+        peak_estimated=highest.peak_estimated,
     )
 
 
@@ -104,7 +107,7 @@ class Simulation:
     def score(self) -> Score:
         children = [tokens_of(child) for child in list(self.run.family())[1:]]
         summaries = sum(sent for sent, _ in self._summariser.calls)
-        own, extra = self.cost.dollars, self._summariser.dollars(self.pricing)
+        own, extra = 0.0 if made_no_call(self.run) else self.cost.dollars, self._summariser.dollars(self.pricing)
         return Score(
             policy=self.policy,
             input_tokens=self.tokens.input + sum(child.input for child in children) + summaries,
@@ -115,6 +118,7 @@ class Simulation:
             lost_references=len(self.lost),
             estimated=any(tokens.estimated for tokens in (self.tokens, *children)),
             cost_estimated=self.cost.estimated,
+            peak_estimated=self.tokens.peak_estimated,
         )
 
 

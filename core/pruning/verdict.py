@@ -26,10 +26,14 @@ def cells(score: Score) -> list[str]:
     """One for each of `COLUMNS`."""
     return [
         count(score.input_tokens, estimated=score.estimated),
-        count(score.peak_tokens, estimated=score.estimated),
+        _peak(score),
         "no price" if score.cost_usd is None else dollars(score.cost_usd, estimated=score.cost_estimated),
         f"{score.lost_references:,} of {score.references:,}" if score.references else "no evidence",
     ]
+
+
+def _peak(score: Score) -> str:
+    return count(score.peak_tokens, estimated=score.peak_estimated)
 
 
 def costs_more(score: Score, baseline: Score) -> bool:
@@ -39,7 +43,7 @@ def costs_more(score: Score, baseline: Score) -> bool:
 def verdict(score: Score, baseline: Score, *, cached: bool) -> str:
     """Such as "−41% tokens, but +12% cost with caching on; 2 values lost"."""
     if (score.input_tokens, score.cached_tokens) == (baseline.input_tokens, baseline.cached_tokens):
-        words = "No change in tokens or cost"
+        words = "No change in tokens" + " or cost" * (score.cost_usd is not None)
     else:
         words = f"{change(score.input_tokens, baseline.input_tokens)} tokens"
         if score.cost_usd is not None and baseline.cost_usd is not None:
@@ -79,7 +83,7 @@ def _closest(tuning: Tuning) -> str:
         closest = tuning.frontier[-1]
         return f"The closest is {closest.policy}, which loses {plural(closest.lost_references, 'value')}."
     smallest = min(tuning.tried, key=lambda score: score.peak_tokens)
-    return f"The smallest peak is {count(smallest.peak_tokens, estimated=smallest.estimated)}, with {smallest.policy}."
+    return f"The smallest peak is {_peak(smallest)}, with {smallest.policy}."
 
 
 def held_out_verdict(tuning: Tuning, *, cached: bool) -> str | None:
@@ -89,5 +93,5 @@ def held_out_verdict(tuning: Tuning, *, cached: bool) -> str | None:
         return None
     chosen, unpruned = (total(side) for side in zip(*folds, strict=True))
     over = tuning.max_context is not None and chosen.peak_tokens > tuning.max_context
-    limit = f" Its peak of {count(chosen.peak_tokens)} tokens is past the limit." * over
+    limit = f" Its peak of {_peak(chosen)} tokens is past the limit." * over
     return f"On runs left out of the search: {verdict(chosen, unpruned, cached=cached)}.{limit}"

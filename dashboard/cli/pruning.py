@@ -16,6 +16,7 @@ from steplens.cache import CACHE_MODES, CacheMode
 from steplens.cost import Pricing
 from steplens.dashboard.cli.common import json_option, print_json, print_table, print_text, read_runs, run_options, warn
 from steplens.errors import InputError
+from steplens.findings.bookkeeping import implausible_usage, missing_subagent
 from steplens.model import Json, Run
 from steplens.prices import parse_prices, prices_of
 from steplens.pruning import tuning, verdict
@@ -25,6 +26,7 @@ from steplens.pruning.references import Reference
 from steplens.pruning.simulation import Score, Simulation, simulation_of, total
 from steplens.pruning.spec import parse
 from steplens.pruning.tinygent import WARNING, tinygent_source
+from steplens.spend import family_tokens
 from steplens.text import one_line, plural
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -56,7 +58,10 @@ def _caveats(runs: Sequence[Run], pricing: Pricing, baseline: Score) -> bool:
         warn(f"{cause}, so there is no cost. Give --price IN,OUT or --model NAME.")
     for sign in dict.fromkeys(filter(None, map(sign_of_pruning, runs))):
         warn(sign)
-    if baseline.estimated:
+    for number, run in enumerate(runs, 1):
+        for finding in (*implausible_usage(run), *missing_subagent(run)):
+            warn(f"Run {number}: " * (len(runs) > 1) + f"{finding.message}.")
+    if family_tokens(runs).estimated:
         warn("Some token counts are not recorded, and are estimated from the text.")
     return any(pricing.cache_for(run).mode != "none" for run in runs)
 
@@ -90,8 +95,7 @@ def prune(
     if as_json:
         print_json([score.as_json() | {"lost": _lost(own)} for score, own in zip(scores, results[1:], strict=True)])
         return
-    if any(map(removals, runs)):
-        print_text("Already pruned when it ran. Policies start from the whole text, which --policy none shows.\n")
+    _print_if_pruned(runs)
     _print_scores([baseline, *scores])
     for score, result in zip(scores, results[1:], strict=True):
         print_text(f"\n{score.policy}: {verdict.verdict(score, baseline, cached=cached)}")
@@ -146,6 +150,11 @@ def _evidence(found: Reference, run: str) -> str:
     )
 
 
+def _print_if_pruned(runs: Sequence[Run]) -> None:
+    if any(map(removals, runs)):
+        print_text("Already pruned when it ran. Policies start from the whole text, which the policy none shows.\n")
+
+
 def _print_scores(scores: Sequence[Score]) -> None:
     rows = ([score.policy, *verdict.cells(score)] for score in scores)
     print_table(["Policy", *verdict.COLUMNS], rows, right=verdict.COLUMNS)
@@ -167,6 +176,7 @@ def tune(
     if as_json:
         print_json(result.as_json() | {"verdict": " ".join([f"{answer}.", *notes])})
         return
+    _print_if_pruned(runs)
     print_text("\n".join([answer, *notes, *filter(None, [verdict.held_out_verdict(result, cached=cached)]), ""]))
     _print_scores(list(dict.fromkeys([result.unpruned, *filter(None, [result.best]), *reversed(result.frontier)])))
     if result.best and result.best.policy != "none":

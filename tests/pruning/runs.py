@@ -3,6 +3,7 @@
 from steplens import simulate
 from steplens.builder import RunBuilder
 from steplens.model import Action, Agent, Task, ToolCall, Usage
+from steplens.prompts import split_observation
 
 FILLER = "nothing to see on this line\n"
 
@@ -44,7 +45,7 @@ def parts(run, spec, position=None):
 
 def observations(run, spec, position=None):
     messages = seen(run, spec, position)
-    return {m.step: m.text.removeprefix("Observation:\n") for m in messages if m.part == "observation"}
+    return {m.step: split_observation(m.text)[1] for m in messages if m.part == "observation"}
 
 
 def every_prompt(prompts):

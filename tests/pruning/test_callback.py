@@ -30,6 +30,7 @@ SPECS = [
     "mask:keep=1,by=step_number",
     "digest:keep=1,head=2",
     "cap:max_chars=300",
+    "mask:keep=2,every=3,by=position",
     "images:keep=1",
     "window:keep=1",
     "window:keep=4,unit=messages",
@@ -173,7 +174,8 @@ def test_the_file_needs_only_smolagents_and_holds_only_its_own_policy(cli, tmp_p
     imported = {node.module.partition(".")[0] for node in ast.parse(source).body if isinstance(node, ast.ImportFrom)}
     assert imported - sys.stdlib_module_names == {"smolagents"}
     assert "Digest" not in source
-    assert len(source.splitlines()) < 140
+    assert len(source.splitlines()) <= 55
+    assert len(cli("callback", "window").stdout.splitlines()) < 140
     for place, spec in enumerate(SPECS):
         (tmp_path / f"callback_{place}.py").write_text(callback_source(parse(spec)))
     lint = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "F", tmp_path]

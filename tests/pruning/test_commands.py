@@ -42,6 +42,29 @@ def test_prune_says_that_a_run_was_pruned_already(cli):
     assert "Already pruned" in cli("prune", FIXTURES / "pairs" / "single_turn.pruned.json", "--policy", "none").stdout
 
 
+def test_tune_says_so_too_and_does_not_call_recorded_tokens_estimates(cli):
+    result = cli("tune", FIXTURES / "pairs" / "single_turn.pruned.json", "--price", "3,15")
+    assert "Already pruned" in result.stdout
+    assert "Warning" not in result.stderr
+
+
+@pytest.mark.parametrize("command", [("prune", "--policy", "mask"), ("tune",)])
+def test_figures_that_are_in_doubt_come_with_a_warning(cli, tmp_path, command):
+    steps = json.loads(RUN.read_text())
+    steps[2]["token_usage"]["input_tokens"] *= 1000
+    (path := tmp_path / "streamed.json").write_text(json.dumps(steps))
+    warnings = cli(*command, path, FIXTURES / "1.26.0" / "managed.full.json", "--json").stderr
+    assert "Run 1: The recorded usage of step 3 can't be right" in warnings
+    assert "Run 2: The totals leave out the sub-agent weather_clerk" in warnings
+
+
+def test_the_peak_of_a_call_that_crashed_is_marked_as_an_estimate(cli):
+    printed = cli("prune", FIXTURES / "1.26.0" / "code_crash.full.json", "--policy", "none").stdout
+    _, total, peak, *_ = printed.splitlines()[1].split()
+    assert (total.startswith("≈"), peak.startswith("≈")) == (False, True)
+    assert "No change in tokens;" in printed
+
+
 def test_prompt_shows_a_policys_prompt(cli):
     messages = json.loads(cli("prompt", RUN, "--step", 5, "--policy", "mask:marker=gone", "--json").stdout)
     assert [message["text"] for message in messages].count("Observation:\ngone") == 1

@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import steplens
+from steplens.cache import provider_cache
 from steplens.cost import Pricing, run_cost
 from steplens.model import Plan, Usage
 from steplens.prices import Prices, context_window, model_names, parse_prices, prices_of
-from steplens.pruning.simulation import simulation_of
+from steplens.pruning.simulation import simulation_of, total
 from steplens.totals import totals
 from tests.pruning.runs import act, long, run_of, uniform
 from tests.support import PUBLIC, needs_public
@@ -140,3 +141,29 @@ def test_a_long_prompt_is_charged_at_its_tier():
 def test_a_bad_price_list_is_refused(text):
     with pytest.raises(steplens.InputError, match="IN,OUT"):
         parse_prices(text)
+
+
+@pytest.mark.parametrize(
+    ("model", "minimum", "automatic"),
+    [
+        ("claude-3-5-haiku-20241022", 2048, False),
+        ("anthropic/claude-haiku-4-5", 4096, False),
+        ("claude-opus-4-6", 4096, False),
+        ("claude-opus-4-7", 2048, False),
+        ("claude-opus-4-8", 1024, False),
+        ("claude-opus-5", 512, False),
+        ("claude-sonnet-5", 1024, False),
+        ("gemini/gemini-2.0-flash", 0, False),
+        ("gemini/gemini-2.5-pro", 2048, True),
+        ("gemini-3.5-flash", 4096, True),
+    ],
+)
+def test_each_model_has_its_providers_cache_rule(model, minimum, automatic):
+    rule, unasked = provider_cache(model)
+    assert (rule.minimum, unasked) == (minimum, automatic)
+
+
+def test_a_run_that_made_no_call_does_not_hide_the_cost_of_others():
+    priced = run_of(act(usage=Usage(1000, 0), children=(run_of(),)), model="gpt-4o")
+    assert run_cost(priced).dollars == pytest.approx(0.0025)
+    assert total(steplens.simulate(run, "none").score for run in (priced, run_of())).cost_usd == pytest.approx(0.0025)

@@ -214,3 +214,14 @@ def test_work_grows_in_step_with_the_run(spec, monkeypatch):
         return len(pushed) + sum(len(splice.insert) + 1 for call in prompts.calls for splice in call.edit)
 
     assert work(500) < 12 * work(50)
+
+
+def test_a_plan_that_only_prompts_show_is_not_counted_as_an_action():
+    run = steplens.load(FIXTURES / "1.13.0" / "code_mixed.callback.jsonl")
+    spec = "mask:keep=1,every=2,min_chars=0,marker=x"
+    assert [list(observations(run, spec, position).values()).count("x") for position in (2, 3)] == [0, 1]
+
+
+def test_no_echo_drops_code_that_smolagents_took_for_json():
+    run = steplens.load(FIXTURES / "1.26.0" / "code_odd_outputs.full.json")
+    assert "call" not in {part for _, part in parts(run, "no_echo")}

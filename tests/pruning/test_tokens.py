@@ -1,16 +1,24 @@
 import json
 from dataclasses import replace
 
+import PIL.Image
 import pytest
+from smolagents import TokenUsage
 
 import steplens
-from steplens.estimate import image_tokens
+from steplens.cost import Pricing
+from steplens.edits import common_prefix
+from steplens.estimate import estimate
+from steplens.images import Growth, image_scale, image_tokens
 from steplens.model import Image, Usage
 from steplens.pruning.fates import Fate, fates, removals, sign_of_pruning
+from steplens.pruning.simulation import simulation_of
 from steplens.tokens import prompt_sums, share, tokens_of
 from steplens.totals import totals
 from tests.pruning.runs import act, every_prompt, long, run_of
 from tests.support import FIXTURES, PUBLIC, needs_public
+from tests.support.agents import code, code_agent, text_of
+from tests.support.agents import plain as pairs
 
 MARKER = 'marker="[pruned: large DataFrame dump removed to save tokens]"'
 PAIRS = [
@@ -148,3 +156,55 @@ def test_a_pruned_run_without_prompts_says_so():
     assert "step 2 holds a marker" in sign_of_pruning(steplens.load(FIXTURES / "1.26.0" / "code_pruned.succinct.json"))
     assert "shrank at step 3" in sign_of_pruning(run_of(act(usage=Usage(900)), act(usage=Usage(500))))
     assert sign_of_pruning(steplens.load(FIXTURES / "1.26.0" / "code_mixed.succinct.json")) is None
+
+
+def billed(spec, image=0, schemas=0):
+    """Two turns that end at max_steps, with a provider that has its own price for images, and a prefix cache."""
+    prompts, cached = [], []
+
+    def screenshot(memory_step):
+        memory_step.observations_images = [PIL.Image.new("L", (1024, 768))] if image else None
+
+    replies = [code(f"print(read_page(n={n}, lines={[60, 3, 150, 40][n % 4]}))") for n in range(10)]
+    agent = code_agent(replies, step_callbacks=[screenshot, steplens.callback(spec)])
+    generate = agent.model.generate
+
+    def billing(messages, **options):
+        reply, prompt = generate(messages, **options), pairs(messages)
+        sizes = [estimate(text_of(m)) + image * sum("image" in part for part in m.content) for m in messages]
+        sizes[0] += schemas * bool(options.get("stop_sequences"))
+        cached.append(max((sum(sizes[: common_prefix(prompt, earlier)]) for earlier in prompts), default=0))
+        prompts.append(prompt)
+        reply.token_usage = TokenUsage(sum(sizes), 20)
+        return reply
+
+    agent.model.generate = billing
+    for turn in range(2):
+        agent.run(f"Task {turn}.", reset=False, max_steps=5)
+    return agent, totals(steplens.load(agent)).input_tokens, sum(cached)
+
+
+@pytest.mark.parametrize("image", [258, 765, 1400, 25_501])
+def test_usage_corrects_an_image_formula_that_is_off(image):
+    agent, whole, _ = billed("none", image)
+    for spec in ("images", "mask"):
+        predicted = steplens.simulate(steplens.load(agent), spec).score.input_tokens
+        assert whole - predicted == pytest.approx(whole - billed(spec, image)[1], rel=0.03)
+
+
+def test_the_formula_stands_where_usage_leaves_images_out():
+    assert image_scale([Growth(500, 500, 765), Growth(90, 100, 765), Growth(2000, 2000, 765)]) == 1
+    assert image_scale([Growth(3600, 2000, 765)] * 5) == 1
+    assert image_scale([Growth(2000 + 30 * 765, 2000, 765)] * 5) == 30
+
+
+def test_the_closing_call_neither_reads_nor_breaks_the_agents_cache():
+    agent, _, cached = billed("none", schemas=700)
+    for source in (agent, json.dumps(agent.memory.get_succinct_steps(), default=str).encode()):
+        score = simulation_of(steplens.load(source), "none", Pricing(cache="prefix", cache_minimum=0)).score
+        assert score.cached_tokens == pytest.approx(cached, rel=0.003)
+
+
+def test_undoing_pruning_counts_a_closing_call_in_full():
+    undone = steplens.simulate(steplens.load(billed("window:keep=2")[0]), "none")
+    assert undone.score.input_tokens == pytest.approx(billed("none")[1], rel=0.01)

@@ -8,7 +8,7 @@ from steplens.pruning.memory import ACTION_KINDS, Memory
 
 ECHO = re.compile(
     r"(Calling tools:\n)?\[\{'id': '[^']*', 'type': 'function', "
-    r"""'function': \{'name': 'python_interpreter', 'arguments': ['"]"""
+    r"'function': \{'name': 'python_interpreter', 'arguments': (?!\{)"
 )
 
 

@@ -1,4 +1,7 @@
-"""Policies that leave every message in place, but shorter."""
+"""Policies that leave every message in place, but shorter.
+
+Those with a `shorten` method look at nothing but an observation's age and text, so they export as a few lines.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,11 +21,11 @@ class Mask:
     by: Literal["position", "step_number"] = "position"
     marker: str = MARKER
 
+    def shorten(self, observation: str) -> str:
+        return self.marker if len(observation) > self.min_chars else observation
+
     def prune(self, memory: Memory) -> None:
-        if memory.position % self.every == 0:
-            for message in memory.older_than(self.keep, self.by):
-                if message.kind == "observation" and len(message.text) > self.min_chars:
-                    memory.rewrite(message, text=self.marker, images=())
+        shorten_older(self, memory, self.by, images=())
 
 
 @dataclass
@@ -35,13 +38,13 @@ class Digest:
     head: int = 1
     tail: int = 1
 
+    def shorten(self, observation: str) -> str:
+        if len(observation) <= self.min_chars:
+            return observation
+        return min(observation, "\n".join(outer_lines(observation, self.head, self.tail)), key=len)
+
     def prune(self, memory: Memory) -> None:
-        if memory.position % self.every == 0:
-            for message in memory.older_than(self.keep):
-                if message.kind == "observation" and len(message.text) > self.min_chars:
-                    text = "\n".join(outer_lines(message.text, self.head, self.tail))
-                    if len(text) < len(message.text):
-                        memory.rewrite(message, text=text)
+        shorten_older(self, memory)
 
 
 def outer_lines(text: str, head: int, tail: int) -> list[str]:
@@ -67,11 +70,23 @@ class Cap:
     """Cut the middle out of a long observation as soon as it is made."""
 
     max_chars: int = 4000
+    keep, every = 0, 1
+
+    def shorten(self, observation: str) -> str:
+        return cut_middle(observation, self.max_chars)
 
     def prune(self, memory: Memory) -> None:
-        for message in memory.older_than(0):
-            if message.kind == "observation" and len(message.text) > self.max_chars:
-                memory.rewrite(message, text=cut_middle(message.text, self.max_chars))
+        shorten_older(self, memory)
+
+
+Shortener = Mask | Digest | Cap
+
+
+def shorten_older(policy: Shortener, memory: Memory, by: str = "position", **also: object) -> None:
+    if memory.position % policy.every == 0:
+        for message in memory.older_than(policy.keep, by):
+            if message.kind == "observation" and (text := policy.shorten(message.text)) != message.text:
+                memory.rewrite(message, text=text, **also)
 
 
 @dataclass

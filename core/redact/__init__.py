@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from steplens.edits import Splice
@@ -20,7 +21,7 @@ _T = TypeVar("_T")
 _OURS = {"role", "part", "state", "media_type"}
 """Fields that hold our own words, which a user's pattern must not break."""
 _PLACEHOLDER = re.compile(r"\[([A-Z_]{3,11})_([0-9]{1,9})\]")
-_TELLING = ("key", "token", "secret", "password", "passwd", "passphrase", "authorization", "cookie")
+_TELLING = ("key", "token", "secret", "password", "passwd", "passphrase", "pwd", "authorization", "cookie")
 
 
 @dataclass(slots=True)
@@ -54,25 +55,34 @@ class _Walk:
         """Numbers count as text only in the source's own JSON, where they may be an account or a telephone number."""
         if isinstance(value, str):
             return self._change(value, name, step)
+        if value is None:
+            return None
         if isinstance(value, dict):
+            label = _telling(value.get("name") or value.get("key")) or name
             return {
-                self.copy(key, step): self.copy(item, step, _telling(key), is_json=is_json)
+                self.copy(key, step): self.copy(item, step, label if key == "value" else _telling(key), is_json=is_json)
                 for key, item in value.items()
             }
         if isinstance(value, list | tuple) and not isinstance(value, Splice):
-            return type(value)([self.copy(item, step, name, is_json=is_json) for item in value])
+            names = [name, _telling(value[0]) or name] if is_json and len(value) == 2 else [name] * len(value)
+            pairs = zip(value, names, strict=True)
+            return type(value)([self.copy(item, step, its, is_json=is_json) for item, its in pairs])
         if is_dataclass(value) and not isinstance(value, type):
             step = step or (value.position if isinstance(value, Step) else None)
             changes = {
-                field.name: self.copy(getattr(value, field.name), step, is_json="Json" in str(field.type))
-                for field in fields(value)
-                if field.name not in _OURS
+                field: self.copy(getattr(value, field), step, is_json=json) for field, json in _open(value.__class__)
             }
             return replace(value, **changes)
         if is_json and type(value) is int and 1000 <= value < 10**100:
             changed = self._change(str(value), name, step)
             return value if changed == str(value) else changed
         return value
+
+
+@cache
+def _open(kind: Any) -> list[tuple[str, bool]]:
+    """A dataclass's fields that may hold a secret, and whether each is the source's own JSON."""
+    return [(field.name, "Json" in str(field.type)) for field in fields(kind) if field.name not in _OURS]
 
 
 def _telling(key: object) -> str:

@@ -28,12 +28,23 @@ class Rule(NamedTuple):
     """The secret is the group that matched, or else the whole match."""
     accepts: Callable[[re.Match[str]], object] = bool
 
-    def finds(self, text: str, lowered: str) -> Iterator[Find]:
-        if any(map(lowered.__contains__, self.hints)):
-            for match in self.pattern.finditer(text):
-                group = match.lastindex or 0
-                if self.accepts(match):
-                    yield Find(*match.span(group), self.kind, match[group])
+    def finds(self, text: str) -> Iterator[Find]:
+        for match in self.pattern.finditer(text):
+            group = match.lastindex or 0
+            if self.accepts(match):
+                yield Find(*match.span(group), self.kind, match[group])
+
+
+class Rules:
+    def __init__(self, *rules: Rule) -> None:
+        self._rules = rules
+        self._hints = sorted({hint for rule in rules for hint in rule.hints})
+
+    def finds(self, text: str, hinting: str | None = None) -> list[Find]:
+        """Hints are looked for in `hinting`, by default the text itself."""
+        present = set(filter((hinting or text).lower().__contains__, self._hints))
+        due = [rule for rule in self._rules if not present.isdisjoint(rule.hints)] if present else ()
+        return [find for rule in due for find in rule.finds(text)]
 
 
 def _pattern(source: str) -> re.Pattern[str]:
@@ -54,57 +65,95 @@ def _key(prefixes: str, rest: str) -> Rule:
 
 
 _STAND_IN = re.compile(
-    r"[<\[{$%].*[>\]})]|\$[A-Z_]+|[*x.]+|none|null|true|false|your[-_ ].*", re.IGNORECASE | re.DOTALL
+    r"<.*>|\[.*\]|\$?\{.*\}|[$%]\(.*\)s?|\$[A-Z_]+|[*x.]+|none|null|true|false|your[-_ ].*", re.IGNORECASE | re.DOTALL
 )
+_CODE = re.compile(r"(?:self|args|config|cfg|settings)\.[\w.]+|(?:\)|, | [+%] ).*(?:[(\[=]|[,+] )f?")
+"""An attribute, or what lies between two strings, as in `input("Password: ") + input("Again: ")`."""
 
 
 def _is_real(match: re.Match[str]) -> bool:
     return bool(match.lastindex) and not _STAND_IN.fullmatch(match[match.lastindex or 0])
 
 
-def _assigned(kind: Kind, names: str, quoted: str, shortest: int) -> Rule:
-    """A value given to a telling name. Without quotes it may be code, so it must hold a digit or look like a .env."""
-    value = rf"""(?:"({quoted % '"'})"|'({quoted % "'"})'|([^\s"'`\\&,;()\[\]{{}}<>]{{{shortest},}}+)([(\[])??)"""
+def _assigned(kind: Kind, names: str, hints: str, quoted: str, shortest: int) -> Rule:
+    """A value given to a telling name. Without quotes it may be code: it must hold a digit, or be in a .env or URL."""
+    value = rf"""(?:"({quoted % '"'})"|'({quoted % "'"})'|([^\s"'`\\&,;()\[\]{{}}<>]{{{shortest},}}+))"""
     pattern = _pattern(rf"""(?i:{names})["'\]]{{0,2}}[ \t]{{0,8}}(?::[ ]str[ ]=|[:=])[ \t]{{0,8}}{value}""")
 
     def accepts(match: re.Match[str]) -> bool:
+        text, start = match.string, match.start()
         if (bare := match[3]) is not None:
-            is_call = match.string[match.end() : match.end() + 1] in ("(", "[")
-            is_variable = (
-                match.string[match.start() : match.start(3)].isupper() and match.string[match.start(3) - 1] == "="
-            )
-            if is_call or bare.startswith("=") or not (is_variable or re.search("[0-9]", bare)):
+            label = text[start : match.start(3)]
+            in_query = text.endswith(("?", "&"), 0, start) or text.startswith("&", match.end())
+            is_setting = label.endswith("=") and (label.isupper() or in_query)
+            if text.startswith(("(", "["), match.end()) or bare.startswith("="):
                 return False
-        return _is_real(match)
+            if not is_setting and not re.search("[0-9]", bare):
+                return False
+        return _is_real(match) and not _CODE.fullmatch(match[match.lastindex or 0])
 
-    return Rule(kind, tuple({name.split("[")[-1].split("?")[-1] for name in names.split("|")}), pattern, accepts)
+    return Rule(kind, tuple(hints.split()), pattern, accepts)
+
+
+def _beside(kind: Kind, names: str) -> Rule:
+    """A plainly random value soon after a telling word, whatever syntax or sentence joins them."""
+    ending = r"s?(?:[-_][a-z0-9]{1,10}+)?(?![a-z0-9])"
+    joint = r"\W{1,16}+(?:[a-z]{1,10}+[^\w/.-]{1,8}+)?"
+    pattern = _pattern(rf"(?i:(?:{names}){ending}{joint})([\w+/-]{{20,4096}}+={{0,2}})")
+    return Rule(kind, tuple(names.split("|")), pattern, lambda match: _is_noise(match[1]))
+
+
+def _is_noise(value: str) -> bool:
+    """Stricter than `_is_random`: no name, path or UUID has so long a stretch with digits strewn through it."""
+    return any(len(word) >= 16 and len(re.findall("[0-9]+", word)) >= 3 for word in re.split("[-_/]", value))
+
+
+def _is_user(match: re.Match[str]) -> bool:
+    return bool(match.lastindex) and not re.fullmatch(r"Shared|Public|.*\.(?:html?|php)", match[match.lastindex or 0])
+
+
+def _is_address(match: re.Match[str]) -> bool:
+    """Not a Git remote, an image at twice the size, or a product of matrices."""
+    is_call = match.string.startswith("(", match.end()) and len(match[0].rpartition(".")[2]) > 3
+    return not is_call and not re.search(r"^git@|@self\.\w{4}|@[0-9]x\.\w+$|\.(?:png|jpe?g|svg|webp)$", match[0])
 
 
 _BASE64 = r"A-Za-z0-9+/=\\\r\n"
 _PEM = r"(?: [A-Z0-9]{1,12}){0,3} PRIVATE KEY(?: BLOCK)?-----"
 _NAME = r"""[^\s/\\"'`:;,<>|*?$(){}\[\]&]{1,64}"""
+_FULL_NAME = rf"{_NAME}(?:(?: [A-Z][\w.-]{{0,32}}){{1,2}}(?=[/\\]))?"
+_URL_PASSWORD = r"""(?![0-9]{1,5}\?\w{1,64}=)[^\s/"]{1,1024}|(?![0-9]{0,5}[/?]|[${])[^\s"'@]{1,256}+"""
 
-WRITTEN = (
-    Rule("password", ("://",), _pattern(r"""://[^\s/:"'\[]{0,256}+:([^\s/"]{1,1024})@(?=[\w\[/])"""), _is_real),
+_WRITTEN = (
+    Rule("password", ("://",), _pattern(rf"""://[^\s/:"'\[]{{0,256}}+:({_URL_PASSWORD})@(?=[\w\[/])"""), _is_real),
+    Rule(  # With an escaped quote in it.
+        "password",
+        ("passw",),
+        _pattern(r'(?i:password)": ?"([^"\\\r\n]{0,256}+\\"(?:[^"\\\r\n]|\\.){0,256}+)"'),
+    ),
     Rule(
         "user",
         ("home", "users"),
         re.compile(
-            rf"://[\w.:-]{{1,256}}+/home/|/home/({_NAME})(?<!\.)|/Users/({_NAME})(?<!\.)"
-            rf"|:[/\\]{{1,16}}+(?i:users)[/\\]{{1,16}}+({_NAME}(?:(?: [A-Z][\w.-]{{0,32}}){{1,2}}(?=[/\\]))?)(?<!\.)"
+            rf"://[\w.:-]{{1,256}}+/(?:home|Users)/|(?:/home/|\\home\\{{1,16}}+)({_NAME})(?<!\.)"
+            rf"|(?:/Users/|:[/\\]{{1,16}}+(?i:users)[/\\]{{1,16}}+)({_FULL_NAME})(?<!\.)"
         ),
-        lambda match: match.lastindex,
+        _is_user,
     ),
 )
+WRITTEN = Rules(*_WRITTEN)
 """Rules for text whose `\\n` or `%2F` may be no escape at all. They run on it both as written and decoded."""
 
-RULES = (
-    *WRITTEN,
+RULES = Rules(
+    *_WRITTEN,
     # To its end line; or, of a key that was cut, as far as there is base64 on either side.
     Rule(
         "private key",
         ("private key",),
-        _pattern(rf"-----BEGIN{_PEM}(?:(?:[^-]|-(?!----)){{0,20000}}+-----END{_PEM}|(?:\s*+[{_BASE64}]{{16,}}+)++)"),
+        _pattern(
+            rf"-----BEGIN{_PEM}(?:(?:[^-]|-(?!----)){{0,20000}}+-----END{_PEM}"
+            rf"|(?:\s*+[\w-]{{1,20}}+: [^\r\n]{{1,80}}+){{0,4}}(?:\s*+[{_BASE64}]{{16,}}+)++)"
+        ),
     ),
     Rule("private key", ("private key",), _pattern(rf"(?<![{_BASE64}])[{_BASE64}]{{32,}}+-----END{_PEM}")),
     _key("sk-", r"[\w-]{16,}+"),  # OpenAI, Anthropic, OpenRouter, DeepSeek
@@ -112,12 +161,16 @@ RULES = (
     _key("xai- pplx- tvly- csk- nvapi- fc- pcsk_ lsv2_ tgp_v1_ dop_v1_ glpat- pypi-AgE GOCSPX-", r"[\w-]{20,}+"),
     _key("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\w{20,}+"),
     _key("sk_live_ sk_test_ rk_live_ rk_test_ whsec_ shpat_", r"\w{16,}+"),
+    _key("sk_", r"[A-Za-z0-9]{32,}+"),
     _key("xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp-", r"[\w-]{10,}+"),
     _key("AKIA ASIA", r"[A-Z0-9]{16,}+"),
     _key("AIza ya29.", r"[\w-]{20,}+"),
     _key("SG.", r"[\w-]{20,24}+\.[\w-]{40,}+"),
     _key("dapi", r"[0-9a-f]{32}"),
     Rule("key", ("hooks.slack.com",), _pattern(r"hooks\.slack\.com/services/([\w/]{20,}+)")),
+    Rule("key", ("/api/webhooks/",), _pattern(r"/api/webhooks/[0-9]{15,22}/([\w-]{40,}+)")),  # Discord
+    Rule("key", (":aa",), _pattern(r"[0-9]{8,10}:AA[\w-]{32,}+")),  # Telegram
+    Rule("token", ("sig=", "signature="), _pattern(r"(?i)(?:[?&]sig|signature)=([\w+/=-]{20,}+)")),
     Rule("token", ("eyj",), _pattern(r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+")),
     Rule(
         "token",
@@ -128,19 +181,42 @@ RULES = (
     Rule(
         "token",
         ("bearer",),
-        _pattern(r"(?i)bearer {1,8}([\w.~+/=|-]{8,}+)"),
+        _pattern(r"(?i:bearer) {1,8}(?![a-z]{1,20}+(?![\w+/=-]|\.\w))([\w.~+/=|-]{8,}+)"),
         lambda match: _is_random(match[1].rstrip(".")) and _is_real(match),
     ),
     Rule("token", ("cookie",), _pattern(r"""(?i)cookie["']?: ?["']?([\w.-]{1,64}+=[^\r\n"']{8,}+)""")),
     Rule("token", ("://",), _pattern(r"://([\w-]{20,}+)@")),
     _assigned(
-        "key", "api[-_ ]?key|(?:secret|access|account|private)[-_]?key|secret|authorization", r"[^\s%s]{8,4096}+", 12
+        "key",
+        "api[-_ ]?key|(?:secret|access|account|private)[-_]?key|secret|authorization",
+        "key secret authorization",
+        r"[^\s%s]{8,4096}+",
+        12,
     ),
-    _assigned("token", "token", r"[^\s%s]{16,4096}+", 12),
-    _assigned("password", "password|passwd|passphrase", r"[^\r\n%s]{4,256}+", 4),
+    _assigned("token", "token", "token", r"[^\s%s]{16,4096}+", 12),
+    _assigned("password", "passw(?:or)?d|passphrase|[_;]pwd|(?-i:_PASS)", "pass pwd", r"[^\r\n%s]{4,256}+", 4),
+    Rule(  # A whole line of a .env file, which needs no quotes around punctuation.
+        "password",
+        ("password=",),
+        _pattern(r"""(?m)PASSWORD=(?![\w.]{1,64}+[(\[])([^\s"']{4,256}+)(?<!,)\r?$"""),
+        _is_real,
+    ),
+    Rule(
+        "password",
+        ("--password ", "curl ", "<password>"),
+        _pattern(
+            r"""--password ["']?([^\s"'-][^\s"']{3,256}+)|<password>([^<\r\n]{4,256}+)</"""
+            r"""|curl (?:[^\r\n]{0,300}? )?(?:-u|--user) ["']?[^\s:]{1,64}+:([^\s"']{4,256}+)"""
+        ),
+        _is_real,
+    ),
+    _beside("key", "key|secret|credential"),
+    _beside("token", "token|auth|authorization"),
+    _beside("password", "password|pwd"),
     Rule(
         "email",
         ("@",),
-        re.compile(r"(?<![\w.+-])[\w.+-]++@(?:[\w-]{1,63}+\.){1,8}(?!(?:png|jpe?g|svg|webp)\b)[A-Za-z]{2,24}+"),
+        re.compile(r"(?<![\w.+-])[\w.+-]++@(?:[\w-]{1,63}+\.){1,8}(?:xn--\w++|[A-Za-z]{2,24}+|[^\W\x00-\x7f]{2,6}\b)"),
+        _is_address,
     ),
 )

@@ -1,6 +1,7 @@
 """Finding the secrets in one string, however it is escaped."""
 
 import base64
+import html
 import re
 import time
 from bisect import bisect_left, bisect_right
@@ -20,12 +21,12 @@ PATTERN_SECONDS = 10.0
 _ESCAPE = re.compile(
     r"(?:\x1b|\\(?<!\\\\)\\*+(?:x1b|u001[bB]))\[[0-9;]{0,20}m"  # A terminal colour.
     r"""|\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([nrt"'/]))"""
-    r"|%(?:25)?([0-7][0-9a-fA-F])|&(amp|quot|lt|gt|#39|#x27|#64);"
+    r"|%(?:25)?([0-7][0-9a-fA-F])|(&(?:amp|quot|apos|lt|gt|commat|#[0-9]{2,3}|#[xX][0-7][0-9a-fA-F]);)"
 )
-_NAMED = {"n": "\n", "r": "\r", "t": "\t", "amp": "&", "quot": '"', "lt": "<", "gt": ">"}
-_NAMED |= {"#39": "'", "#x27": "'", "#64": "@"}
+_NAMED = {"n": "\n", "r": "\r", "t": "\t"}
 _HEAD = 16
-_BASE64 = re.compile(r"(?<![A-Za-z0-9+/])([A-Za-z0-9+/]{20,}+)={0,2}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{20,}+={0,2}")
+_WRAPPED = re.compile(r"(?:[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{12})?\r?\n)++(?:(?:[A-Za-z0-9+/=]{4})++(?!\w))?")
 
 
 class Decoded:
@@ -34,7 +35,7 @@ class Decoded:
     def __init__(self, written: str) -> None:
         self._after = [0]
         self._shifts = [0]
-        self.text = _ESCAPE.sub(self._decode, written)
+        self.text = _ESCAPE.sub(self._decode, written) if any(map(written.__contains__, "\x1b\\%&")) else written
 
     def _decode(self, match: re.Match[str]) -> str:
         self._shifts.append(self._shifts[-1] + len(match[0]) - 1)
@@ -42,7 +43,9 @@ class Decoded:
         if match.lastindex is None:
             return " "
         code = match[match.lastindex]
-        return _NAMED.get(code, code) if match.lastindex in (3, 5) else chr(int(code, 16))
+        if match.lastindex == 5:
+            return html.unescape(code) or " "
+        return _NAMED.get(code, code) if match.lastindex == 3 else chr(int(code, 16))
 
     @property
     def differs(self) -> bool:
@@ -84,31 +87,29 @@ def _compile(source: str) -> "regex.Pattern[str]":
 def by_shape(text: str, patterns: Patterns, name: str = "") -> list[Find]:
     """What the rules and patterns find. `name` is the key under which an object holds the text."""
     decoded = Decoded(text)
-    lowered = decoded.text.lower()
-    finds = [find for rule in RULES for find in rule.finds(decoded.text, lowered)]
-    finds = [decoded.as_written(find) for find in (*finds, *patterns.finds(decoded.text), *_in_base64(decoded.text))]
+    finds = [*RULES.finds(decoded.text), *patterns.finds(decoded.text), *_in_base64(decoded.text)]
     if decoded.differs:
-        finds += (find for rule in WRITTEN for find in rule.finds(text, lowered))
-        finds += patterns.finds(text)
+        finds = [*map(decoded.as_written, finds), *WRITTEN.finds(text), *patterns.finds(text)]
     if name:
         label = f'{name}: "'
         entry = label + text.replace('"', "'") + '"'
-        for rule in RULES:
-            for start, stop, kind, _ in rule.finds(entry, name.lower()):
-                if len(label) <= start < stop < len(entry):
-                    start, stop = start - len(label), stop - len(label)
-                    finds.append(Find(start, stop, kind, text[start:stop]))
+        for start, stop, kind, _ in RULES.finds(entry, name):
+            if len(label) <= start < stop < len(entry):
+                start, stop = start - len(label), stop - len(label)
+                finds.append(Find(start, stop, kind, text[start:stop]))
     return finds
 
 
 def _in_base64(text: str) -> Iterator[Find]:
     """Encoded text, as in a Kubernetes secret, is hidden whole if a rule finds anything in it."""
-    for match in _BASE64.finditer(text):
-        with suppress(ValueError):
-            plain = base64.b64decode(f"{match[1]}==").decode()
-            lowered = plain.lower()
-            if inner := next((find for rule in RULES for find in rule.finds(plain, lowered)), None):
-                yield Find(*match.span(), inner.kind, match[0])
+    wrapped_until = 0
+    for line in _BASE64.finditer(text):
+        wrapped = _WRAPPED.match(text, line.start()) if line.start() >= wrapped_until else None
+        wrapped_until = wrapped.end() if wrapped else wrapped_until
+        for match in filter(None, (wrapped, line)):
+            with suppress(ValueError):
+                if inner := RULES.finds(base64.b64decode(f"{match[0]}==").decode()):
+                    yield Find(*match.span(), inner[0].kind, match[0])
 
 
 class Known:

@@ -54,10 +54,55 @@ def test_provider_keys(prefix):
         (f"{PEM.format('BEGIN')}\n{BODY}\n{BODY}... cut", "[PRIVATE_KEY_1]... cut"),
         (f"\x1b[31m{KEY}\x1b[0m", "\x1b[31m[KEY_1]\x1b[0m"),
         (f"data: {base64.b64encode(KEY.encode()).decode()} end", "data: [KEY_1] end"),
+        (base64.encodebytes(f"{'x ' * 20}{KEY} {'y ' * 30}".encode()).decode().strip(), "[KEY_1]"),
+        (f"{PEM.format('BEGIN')}\nProc-Type: 4,ENCRYPTED\n\n{BODY}... cut", "[PRIVATE_KEY_1]... cut"),
+        ("postgres://u:ab/cd9@db/x", "postgres://u:[PASSWORD_1]@db/x"),
+        ("curl -s -u admin:hunter2 https://x", "curl -s -u admin:[PASSWORD_1] https://x"),
+        ("login --password hunter2 -v", "login --password [PASSWORD_1] -v"),
+        ("Uid=b;Pwd=hunter2;", "Uid=b;Pwd=[PASSWORD_1];"),
+        ("password=horse&user=x", "password=[PASSWORD_1]&user=x"),
+        ("DB_PASSWORD=abcd,ef(9)\nnext", "DB_PASSWORD=[PASSWORD_1]\nnext"),
+        (r'{"password": "it\"s mine"}', '{"password": "[PASSWORD_1]"}'),
+        ("password='$ecret(1)'", "password='[PASSWORD_1]'"),
+        ("a&#x40;example.org, b&commat;example.org, c@пример.рф", "[EMAIL_1], [EMAIL_2], [EMAIL_3]"),
+        (r"\\wsl$\Ubuntu\home\tester\x", r"\\wsl$\Ubuntu\home\[USER_1]\x"),
+        ("/Users/Some One/x", "/Users/[USER_1]/x"),
     ],
 )
 def test_what_is_hidden(text, expected):
     assert redact(text).value == expected
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "https://example.org/?key=%s&q=1",
+        "https://example.org/?v=1&sig=%s",
+        "run --api-key %s",
+        "AZURE_OPENAI_KEY=%s",
+        "SECRET_KEY_BASE=%s",
+        "os.getenv('HF_TOKEN', '%s')",
+        "api_key=SecretStr('%s')",
+        "api_keys = [b'%s']",
+        "auth=('admin', '%s')",
+        "Authorization: ApiKey %s",
+        "Your API key is %s.",
+        "**API key:**\n`%s`",
+        "<password>%s</password>",
+        "{&#34;api_key&#34;: &#34;%s&#34;}",
+    ],
+)
+def test_a_random_value_is_hidden_however_it_is_joined_to_a_telling_name(form):
+    redacted = redact(form % BODY)
+    [hidden] = redacted.hidden
+    assert redacted.value == form % hidden.placeholder
+
+
+@pytest.mark.parametrize(
+    "raw", [[["x-api-key", BODY]], {"name": "API_KEY", "value": BODY}, {"token": {"value": BODY}}, {"pwd": BODY}]
+)
+def test_a_name_tells_in_any_structure(raw):
+    assert [hidden.value for hidden in redact(Task(text="", raw=raw)).hidden] == [BODY]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +114,16 @@ def test_what_is_hidden(text, expected):
         "api_key=os.environ['OPENAI_API_KEY']",
         "api_key='<your key here>'",
         "password = getpass()",
+        "password = args.password2",
+        "input('Password: ') + input('Again: ')",
+        "print('Password:', typed, 'was wrong')",
+        "y = X@self.weights + W@x.reshape(3)",
+        "git clone git@example.org:team/repo.git",
+        "Bearer responsibilities",
+        "key=550e8400-e29b-41d4-a716-446655440000, sort_key=created_at_descending_2024",
+        "key = AutoTokenizerForSeq2SeqLM",
+        "http://localhost:8080/@vite/client https://example.org:8080?to=a@b",
+        "https://example.org/Users/42, GET /home/index.html, /Users/Shared/x",
         "max_tokens=4096, input_tokens: 123456789012",
         "the bearer of bad news; Bearer authentication",
         "https://example.org:8080/home/index.html",

@@ -12,32 +12,27 @@ import zlib
 from collections.abc import Callable
 
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from steplens import records
+from steplens.dashboard.bodies import BrokeOffError, TooLargeError, read_body
 from steplens.errors import InputError
 from steplens.model import Json
 from steplens.store import OutOfOrder, Store, StoreError, UnknownRun
 
-MAX_CHUNK_BYTES = 256 * 1024**2
+_LIMIT = 256 * 1024**2
+_TOO_LARGE = f"The step is larger than the limit of {_LIMIT // 1024**2} MB."
+_STATUS: dict[type, int] = {BrokeOffError: 408, TooLargeError: 413, OutOfOrder: 409, UnknownRun: 409, StoreError: 503}
 
 
-class _TooLargeError(InputError):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"The step is larger than the limit of {limit / 1024**2:.3g} MB.")
-
-
-_STATUS: dict[type, int] = {_TooLargeError: 413, OutOfOrder: 409, UnknownRun: 409, StoreError: 503}
-
-
-def routes(store: Store, limit: int = MAX_CHUNK_BYTES) -> list[Route]:
+def routes(store: Store) -> list[Route]:
     def append(request: Request, run_id: str, body: bytes) -> None:
         number = request.path_params["number"]
         if not 1 <= number < 2**31:
             raise InputError("Chunks are numbered from 1.")
-        records.check_outline(_parsed(_inflated(body, limit)))
+        records.check_outline(_parsed(_inflated(body)))
         store.append(run_id, number, body, running=request.query_params.get("running") == "1")
 
     def pulse(_: Request, run_id: str, body: bytes) -> None:
@@ -47,40 +42,30 @@ def routes(store: Store, limit: int = MAX_CHUNK_BYTES) -> list[Route]:
             case _:
                 raise InputError("A pulse is an object with a length and a draft.")
 
-    return [
-        _route("/api/record/{run}/pulse", pulse, limit),
-        _route("/api/record/{run}/{number:int}", append, limit),
-    ]
+    return [_route("/api/record/{run}/pulse", pulse), _route("/api/record/{run}/{number:int}", append)]
 
 
-def _route(path: str, handle: Callable[[Request, str, bytes], None], limit: int) -> Route:
+def _route(path: str, handle: Callable[[Request, str, bytes], None]) -> Route:
     async def endpoint(request: Request) -> Response:
         try:
             if not re.fullmatch("[0-9a-f]{16}", run_id := request.path_params["run"]):
                 raise InputError("A run's id is 16 hexadecimal digits.")
-            body = bytearray()
-            async for piece in request.stream():
-                body += piece
-                if len(body) > limit:
-                    raise _TooLargeError(limit)
-            await run_in_threadpool(handle, request, run_id, bytes(body))
+            await run_in_threadpool(handle, request, run_id, await read_body(request, _LIMIT, _TOO_LARGE))
         except InputError as error:
             return JSONResponse({"error": str(error)}, _STATUS.get(type(error), 400))
-        except ClientDisconnect:
-            return JSONResponse({"error": "The request broke off."}, 408)
         return JSONResponse({"recorded": True})
 
     return Route(path, endpoint, methods=["POST"])
 
 
-def _inflated(body: bytes, limit: int) -> bytes:
+def _inflated(body: bytes) -> bytes:
     inflater = zlib.decompressobj()
     try:
-        text = inflater.decompress(body, limit + 1)
+        text = inflater.decompress(body, _LIMIT + 1)
     except zlib.error as error:
         raise InputError(f"The chunk is not zlib data: {error}.") from error
-    if len(text) > limit:
-        raise _TooLargeError(limit)
+    if len(text) > _LIMIT:
+        raise TooLargeError(_TOO_LARGE)
     if not inflater.eof:
         raise InputError("The chunk is cut short.")
     return text

@@ -8,10 +8,11 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from steplens.dashboard.bodies import BrokeOffError, TooLargeError, pieces
 from steplens.errors import MAX_FILE_BYTES, InputError
 from steplens.links import address
 from steplens.model import Json, Run
@@ -22,39 +23,23 @@ from steplens.text import one_line
 SMALL_BYTES = 4 * 1024**2
 """Up to this size, reading a file takes less time than starting a process for it."""
 
-
-class _TooLargeError(InputError):
-    def __init__(self, name: str, limit: int) -> None:
-        super().__init__(f"{name} is larger than the limit of {limit / 1024**3:.3g} GB a file.")
-
-
-_STATUS: dict[type, int] = {_TooLargeError: 413, StoreError: 503}
+_STATUS: dict[type, int] = {TooLargeError: 413, StoreError: 503}
 
 
 def routes(store: Store, limit: int = MAX_FILE_BYTES) -> list[Route]:
     async def upload(request: Request) -> Response:
         name = one_line(re.split(r"[/\\]", request.query_params.get("name", ""))[-1], 200) or "upload"
+        too_large = f"{name} is larger than the limit of {limit / 1024**3:.3g} GB a file."
         try:
-            if int(request.headers.get("content-length", 0)) > limit:
-                raise _TooLargeError(name, limit)
-            runs = await _read(_limited(request, name, limit), name)
+            runs = await _read(pieces(request, limit, too_large), name)
             status, answer = 200, await run_in_threadpool(_store, store, runs)
+        except BrokeOffError:
+            status, answer = 400, {"error": f"The upload of {name} broke off."}
         except InputError as error:
             status, answer = _STATUS.get(type(error), 400), {"error": str(error)}
-        except ClientDisconnect:
-            status, answer = 400, {"error": f"The upload of {name} broke off."}
         return Response(dumps(answer), status, media_type="application/json")
 
     return [Route("/api/upload", upload, methods=["POST"])]
-
-
-async def _limited(request: Request, name: str, limit: int) -> AsyncIterator[bytes]:
-    size = 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        if size > limit:
-            raise _TooLargeError(name, limit)
-        yield chunk
 
 
 async def _read(chunks: AsyncIterator[bytes], name: str) -> list[Run]:

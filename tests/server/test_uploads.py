@@ -1,12 +1,16 @@
 import asyncio
 import json
+import signal
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
 from starlette.applications import Starlette
 
 from steplens import load
+from steplens.client import Client, ServerError
 from steplens.dashboard import uploads
 from steplens.store import Store
 from tests.server.waiting import wait_until
@@ -85,6 +89,37 @@ def test_a_server_killed_during_an_upload_leaves_no_part_of_the_run(tmp_path, st
         wait_until(lambda: has_ended(reader))
     assert Store().rows() == []
     assert post(Store(), [BODY])[0] == 200
+
+
+DIES_AT = """
+import os, signal, sys
+from sqlalchemy import Engine, event
+from steplens.dashboard.cli import main
+
+@event.listens_for(Engine, "after_cursor_execute")
+def die(connection, cursor, statement, *_):
+    if statement.startswith(os.environ["LAST_STATEMENT"]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+main()
+"""
+
+
+@pytest.mark.parametrize("table", ["chunks", "figures"])
+def test_a_server_killed_while_it_writes_an_upload_leaves_no_part_of_the_run(table, monkeypatch):
+    monkeypatch.setenv("LAST_STATEMENT", f"INSERT INTO {table}")
+    command = [sys.executable, "-P", "-c", DIES_AT, "serve", "--no-browser", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            with pytest.raises(ServerError, match="Can't reach"):
+                Client(server.stdout.readline().strip().rstrip("/"), 120).post("api/upload", BODY, "runs")
+            assert server.wait(120) == -signal.SIGKILL
+        finally:
+            server.kill()
+    store = Store()
+    assert store.count() == 0
+    [entry] = post(store, [BODY])[1]["runs"]
+    assert store.get(entry["id"]) == load(FILE)
 
 
 def has_ended(process):

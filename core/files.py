@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Paths as users give them, and writing a file whole or not at all."""
 
 import os
 import secrets
@@ -10,11 +10,16 @@ from pathlib import Path
 from steplens.errors import InputError
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would raise on a name such as `~draft.json`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def write_whole(path: str | os.PathLike[str], data: bytes | Iterable[bytes]) -> None:
     """A reader sees the old file or the new one. Missing folders are made, and a link or a file's mode is kept."""
     pieces = [data] if isinstance(data, bytes) else data
     try:
-        target = Path(path).expanduser()
+        target = expanded(path)
         if target.exists() and not target.is_file():  # A pipe or a device can't be replaced.
             with target.open("wb") as file:
                 file.writelines(pieces)

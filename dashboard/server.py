@@ -7,6 +7,7 @@ import gc
 import os
 import socket
 import threading
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -42,6 +43,7 @@ _CONFIG = {
     "server.headless": True,
     "server.maxUploadSize": 1,
 }
+_SPOOL_SECONDS = 2
 _HEAVY_MODULES = ("genai_prices", "pandas", "pyarrow", "plotly.graph_objects", "plotly.io")
 
 
@@ -58,7 +60,17 @@ def run(store: Store, access: Access, listener: socket.socket) -> None:
         ws_max_size=32 * 1024**2,
         timeout_graceful_shutdown=2,
     )
+    threading.Thread(target=_take_in_spool, args=[store], name="steplens-spool", daemon=True).start()
     uvicorn.Server(settings).run([listener])
+
+
+def _take_in_spool(store: Store) -> None:
+    """A recorder that found the store locked or full may have ended before it could deliver its steps."""
+    while True:
+        time.sleep(_SPOOL_SECONDS)
+        from steplens.loaders.live.spool import take_in
+
+        take_in(store)
 
 
 def _application(store: Store, access: Access) -> ASGIApp:

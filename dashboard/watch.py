@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from steplens.errors import InputError
+from steplens.files import expanded
 from steplens.loaders import load_all
 from steplens.loaders.sources import files_in
 from steplens.model import Run, State
@@ -41,7 +42,7 @@ class _File:
 class Watcher:
     def __init__(self, store: Store, paths: Sequence[Path]) -> None:
         self._store = store
-        self._paths = [path.expanduser().absolute() for path in paths]
+        self._paths = [expanded(path).absolute() for path in paths]
         self._files: dict[Path, _File] = {}
         self._pulsed = 0.0
         self._reported: set[str] = set()

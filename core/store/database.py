@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 from platformdirs import user_data_path
 from sqlalchemy import URL, Connection, Engine, QueuePool, StaticPool, Table, create_engine, inspect, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from steplens.errors import InputError
+from steplens.files import expanded
 from steplens.store import schema
 from steplens.text import one_line
 
@@ -52,11 +53,10 @@ class Database:
 
         `patience` is how many seconds to wait for a lock or a connection.
         """
-        given = chosen(where)
-        location = _locate(given)
         self.readonly = readonly
-        self.where = given if "://" in given else str(Path(given).expanduser().absolute())
+        self.where = chosen(where)
         """What opens this store again. It may hold a password: show `label`."""
+        location = _locate(self.where)
         self.label = self.where if isinstance(location, Path) else _without_password(location)
         with self._explained():
             if isinstance(location, URL):
@@ -99,9 +99,8 @@ class Database:
 
     def insert(self, table: Table) -> "postgresql.Insert | sqlite.Insert":
         """An INSERT that can say what to do on a conflict."""
-        statement: postgresql.Insert | sqlite.Insert
-        statement = import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
-        return statement
+        dialect = import_module(f"sqlalchemy.dialects.{self._engine.name}")
+        return cast("postgresql.Insert | sqlite.Insert", dialect.insert(table))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -155,15 +154,16 @@ def default_folder() -> Path:
 
 
 def chosen(where: str | os.PathLike[str] | None = None) -> str:
-    return os.fspath(where or os.environ.get("STEPLENS_STORE") or default_folder())
+    """A database URL, or a folder that stays the same when the program changes its working directory."""
+    given = os.fspath(where or os.environ.get("STEPLENS_STORE") or default_folder())
+    return given if "://" in given else str(expanded(given).absolute())
 
 
 def _locate(where: str) -> Path | URL:
     if "://" not in where:
-        folder = Path(where).expanduser().absolute()
-        if folder.is_file():
+        if os.path.isfile(where):  # noqa: PTH113 (`Path.is_file` raises where it may not look.)
             raise StoreError(f"{where} is a file. A store is a folder or a database URL.")
-        return folder / FILE_NAME
+        return Path(where, FILE_NAME)
     try:
         url = make_url(where)
     except (ArgumentError, ValueError):

@@ -83,6 +83,8 @@ def copy_store(source: str, target: str) -> None:
     """
     from steplens.store import Store, transfer
 
+    if not source or not target:  # As an unset shell variable leaves it. That must not mean the usual store.
+        raise InputError(f"{'TO' if source else 'FROM'} is empty: give a folder or a database URL.")
     with Store(source, readonly=True) as old:
         if old.identity is None:
             raise InputError(f"There is no store at {old.label}.")

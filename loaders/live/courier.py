@@ -24,8 +24,7 @@ def courier_for(url: str | None, store: str | None) -> "Courier":
     where = chosen(store)
     key = (os.getpid(), where, url)
     if (courier := _couriers.get(key)) is None:
-        name = url or (where if "://" in where else "store")
-        courier = _couriers[key] = Courier(Remote(url) if url else Local(where), Spool(name, where))
+        courier = _couriers[key] = Courier(Remote(url) if url else Local(where), Spool(url, where))
     return courier
 
 

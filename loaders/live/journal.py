@@ -13,6 +13,7 @@ from steplens.loaders.live.destinations import Chunk
 from steplens.store import LOST_AFTER
 
 _DRAFT_EVERY = 0.2
+_COMPRESSION = 4  # Nearly as quick as 1, and nearly as small as 6.
 
 
 class Journal:
@@ -43,12 +44,25 @@ class Journal:
         """What is written inside is committed at the end, as one chunk. A fault ends the recording, not the agent."""
         with self.lock:
             try:
-                yield
+                with self._whole():
+                    yield
                 self._commit()
             except Exception as error:
                 self.broken = True
                 self.stop()
                 self.courier.warn(f"Recording run {self.run_id} stopped with {error!r}. The agent goes on.")
+
+    @contextmanager
+    def _whole(self) -> Iterator[None]:
+        """Ctrl+C can stop a change halfway, and later records would refer to what it never wrote. So the run ends."""
+        try:
+            yield
+        except (KeyboardInterrupt, SystemExit) as interrupt:
+            self.stop()
+            self._pending = [records.Writer().facts(state="failed", failure=type(interrupt).__name__)]
+            self._commit()
+            self.broken = True
+            raise
 
     def start(self) -> None:
         if self._stopped.is_set():
@@ -60,7 +74,7 @@ class Journal:
 
     def _commit(self) -> None:
         if self._pending and not self.broken:
-            body = zlib.compress(records.dumps(self._pending), 1)
+            body = zlib.compress(records.dumps(self._pending), _COMPRESSION)
             chunk = Chunk(self.run_id, self._length + 1, not self._stopped.is_set(), body)
             self._draft, self._pending, self._length = [], [], chunk.number
             self.courier.send(chunk)

@@ -8,16 +8,19 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from steplens.errors import InputError
 from steplens.loaders.live.destinations import Chunk
-from steplens.store.database import chosen, default_folder
+from steplens.store import Store, StoreError
+from steplens.store.database import default_folder
 
 _NAME = re.compile(r"([0-9a-f]{16})-([0-9]+)-([01])")
 
 
 class Spool:
-    def __init__(self, destination: str, store: str | None) -> None:
-        home = default_folder() if "://" in chosen(store) else Path(chosen(store)).expanduser().absolute()
-        self.folder = home / "spool" / hashlib.sha256(destination.encode(errors="replace")).hexdigest()[:12]
+    def __init__(self, url: str | None, store: str) -> None:
+        """For the server at `url`, or else for `store`, as `chosen` gives it."""
+        home, name = (default_folder(), store) if "://" in store else (Path(store), "store")
+        self.folder = home / "spool" / hashlib.sha256((url or name).encode(errors="replace")).hexdigest()[:12]
 
     def keep(self, chunk: Chunk) -> None:
         """On a full disk the chunk is only in memory."""
@@ -47,3 +50,16 @@ class Spool:
 
     def _path(self, chunk: Chunk) -> Path:
         return self.folder / f"{chunk.run_id}-{chunk.number:09d}-{chunk.running:d}"
+
+
+def take_in(store: Store) -> None:
+    """Deliver what recorders have left for this store. If it can't be written, the chunks stay."""
+    spool = Spool(None, store.where)
+    for chunk in spool.waiting():
+        try:
+            store.append(chunk.run_id, chunk.number, chunk.body, running=chunk.running)
+        except StoreError:
+            return
+        except InputError:
+            pass  # Its run was deleted, or the chunks before it were lost.
+        spool.drop(chunk)

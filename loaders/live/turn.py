@@ -29,6 +29,7 @@ class Turn:
         self.ended = False
         self._agent = agent
         self._nested = nested
+        self._last_event: object = None
         self._unwinding: BaseException | None = None
 
     def begin(self, task: str, images: Any) -> None:
@@ -67,7 +68,7 @@ class Turn:
                     self._review(live)
 
     def see(self, event: Any) -> None:
-        self.paused = True
+        self.paused, self._last_event = True, event
         if isinstance(event, FinalAnswerStep):
             self.end(None)
         elif isinstance(event, ChatMessageStreamDelta):
@@ -86,6 +87,8 @@ class Turn:
                 self.journal.stop()
             if not isinstance(error, GeneratorExit):  # By then, memory may be a later run's.
                 self._review()
+            elif isinstance(plan := self._last_event, PlanningStep) and not capture.knows(plan):
+                capture.update(capture.add(plan).position, adds=())  # Paid for, but it never reaches memory.
             last = self._last_action()
             if isinstance(error, GeneratorExit) and last and last.answer is not None:
                 error = None

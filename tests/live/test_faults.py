@@ -1,5 +1,6 @@
 """The recorder loses nothing that it could keep, and never harms the agent."""
 
+import itertools
 import signal
 import sqlite3
 import time
@@ -7,12 +8,14 @@ import time
 import pytest
 
 import steplens
+from steplens import records
 from steplens.loaders.live import destinations, journal, pool
 from steplens.store import LOST_AFTER, Store
 from tests.live.agents import ANSWER, mask, program, reads, sent, until, warnings_in
 from tests.live.program import STEPS
 from tests.support.agents import code_agent
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
+from tests.support.server import Server
 
 
 def test_after_a_kill_every_finished_step_is_stored_and_the_run_can_go_on(monkeypatch):
@@ -122,3 +125,36 @@ def test_a_slow_step_keeps_giving_signs_of_life(monkeypatch):
     store, agent = Store(), code_agent(slow())
     recording = steplens.record(agent)
     assert agent.run("Go.") == "shelf 1101"
+
+
+@pytest.mark.parametrize("moment", range(1, 9))
+def test_an_interrupt_inside_the_recorder_leaves_a_readable_run(moment, monkeypatch):
+    made, count = records.Writer._record, itertools.count(1)
+
+    def interrupted(*arguments):
+        record = made(*arguments)
+        if next(count) == moment:
+            raise KeyboardInterrupt
+        return record
+
+    monkeypatch.setattr(records.Writer, "_record", interrupted)
+    agent = code_agent([*reads(1, 2, 3), ANSWER, ANSWER], step_callbacks=[mask])
+    recording = steplens.record(agent)
+    with pytest.raises(KeyboardInterrupt):
+        agent.run("Go.")
+    [row] = Store().rows()
+    agent.run("Again.", reset=False)
+    assert (Store().get(row.id).state, Store().get(row.id).failure) == ("failed", "KeyboardInterrupt")
+    assert sent(Store().get(recording.id))[-1] == agent.model.prompts[-1]
+
+
+def test_the_dashboard_takes_in_steps_that_a_program_left_in_the_spool(store_folder, tmp_path):
+    store = Store()
+    other = sqlite3.connect(store_folder / "steplens.db")
+    other.execute("BEGIN IMMEDIATE")
+    assert program("killed").returncode == -signal.SIGKILL
+    other.close()
+    assert store.count() == 0
+    with Server(store_folder, tmp_path / "log"):
+        until(lambda: not list(store_folder.glob("spool/*/*")))
+    assert [row.actions for row in store.rows()] == [3]

@@ -132,7 +132,9 @@ def test_an_abandoned_stream_does_not_stay_running(store):
     recording, stream = steplens.record(agent), agent.run("Go.", stream=True)
     next(stream)
     stream.close()
-    assert "stream was closed" in store.get(recording.id).failure
+    run = store.get(recording.id)
+    assert "stream was closed" in run.failure
+    assert sent(run) == agent.model.prompts
 
 
 @pytest.mark.parametrize("reset", [False, True])
@@ -146,7 +148,7 @@ def test_an_abandoned_stream_that_is_closed_late_leaves_the_next_turn_alone(stor
     next(old)
     agent.run("Second.", reset=reset)
     run = store.get(recording.id)
-    assert kinds(run) == ["task"] * (2 - reset) + ["plan", "action"]
+    assert kinds(run) == ["task", "plan"] * (2 - reset) + ["action"]
     assert [row.status for row in store.rows()] == ["answered", "crashed"][: 1 + reset]
 
 
@@ -330,3 +332,23 @@ def test_bad_arguments_are_refused_before_the_run(to):
         steplens.record(code_agent([]), to=to)
     with pytest.raises(steplens.InputError, match="takes a smolagents agent, not list"):
         steplens.record([])
+
+
+def test_a_second_record_replaces_the_first(store):
+    agent = code_agent([ANSWER, ANSWER])
+    first = steplens.record(agent, name="first")
+    with steplens.record(agent, name="second"):
+        first.stop()
+        agent.run("Go.")
+    agent.run("Unrecorded.")
+    assert [row.title for row in store.rows()] == ["second"]
+
+
+def test_a_relative_store_stays_where_it_was_when_the_agent_changes_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    agent = code_agent([ANSWER])
+    recording = steplens.record(agent, store="runs")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    agent.run("Go.")
+    assert recording.id in Store(tmp_path / "runs")

@@ -224,3 +224,13 @@ def test_without_the_recorder_a_managed_agents_last_call_is_kept_and_the_gap_nam
     run = saved(manager)
     own, clerks = (member.monitor.total_input_token_count for member in (manager, clerk))
     assert (run.warnings, totals(run).input_tokens) == ((), own + clerks)
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    agent = code_agent([ANSWER])
+    with steplens.record(agent, store="~draft-store"):
+        agent.run("Go.")
+    steplens.save(agent, "~draft.json")
+    assert steplens.load(tmp_path / "~draft.json").outcome == "answered"
+    assert (tmp_path / "~draft-store" / "steplens.db").exists()

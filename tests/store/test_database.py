@@ -95,6 +95,7 @@ def test_copy_store_moves_everything_and_can_be_repeated(where, tmp_path, cli):
         assert (new.get(run_id), len(new.get(ID).steps)) == (family(), 2)
         assert (new.notes(run_id), new.snapshot(share.token)) == ([note], b"page")
     assert "There is no store" in cli("copy-store", tmp_path / "typo", where, status=2).stderr
+    assert "TO is empty" in cli("copy-store", where, "", status=2).stderr
 
 
 def test_add_and_list(where, tmp_path, cli):

@@ -1,4 +1,4 @@
-"""Reasons to doubt a run's recorded totals: usage that can't be right, and sub-agents that they leave out."""
+"""Reasons to doubt a run's recorded totals: usage that can't be right, unseen pruning, and sub-agents left out."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from dataclasses import astuple
 from steplens.estimate import estimate
 from steplens.model import Action, Run, Usage, derived
 from steplens.prompts import prompts_of
-from steplens.tokens import prompt_sums
+from steplens.tokens import is_closing, prompt_sums, tokens_of
 from steplens.totals import totals
 
 _UNSEEN = 30_000
@@ -17,6 +17,9 @@ _PICTURE = 50_000
 _REBUILT = 8
 """How much larger than its rebuilt form a prompt may have been, before a callback pruned the steps."""
 _UNDERCOUNT = 3
+_SHORTFALL = 0.25
+"""How much of a rebuilt prompt its usage must leave out, and at least `_NOTICED` tokens, to show pruning."""
+_NOTICED = 1_000
 _REPORT = re.compile(r"Here is the final answer from your managed agent '([^'\n]{1,80})'")
 
 
@@ -52,6 +55,23 @@ def _against_text(run: Run) -> Iterator[tuple[int, str]]:
             odd = tokens < estimates[index] / _UNDERCOUNT
         if odd:
             yield call.step, f"{tokens:,} input tokens for a prompt of {'about ' * call.rebuilt}{length:,} characters"
+
+
+@derived
+def pruned_unseen(run: Run) -> int | None:
+    """The first step that was billed for much less than the steps before it hold, where prompts are not recorded.
+
+    A callback that leaves memory whole, as ours do, shows in nothing else.
+    """
+    tokens = tokens_of(run)
+    rest = None
+    sums = prompt_sums(tokens.prompts, tokens.sizes)
+    for call, counted, size in zip(tokens.prompts.calls, tokens.calls, sums, strict=True):
+        if call.rebuilt and call.view == "full" and counted.recorded and not is_closing(run.step(call.step)):
+            rest = counted.not_recorded if rest is None else rest
+            if rest + size - counted.input > max(_SHORTFALL * (rest + size), _NOTICED):
+                return call.step
+    return None
 
 
 def uncounted_agents(run: Run) -> dict[int, set[str]]:

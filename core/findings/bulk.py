@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from steplens.cost import AS_RUN
-from steplens.doubts import miscounted
+from steplens.doubts import miscounted, pruned_unseen
 from steplens.findings.finding import Finding, name_steps, times
 from steplens.findings.remedies import OUTSIZED, median_observation, policy_for
 from steplens.model import Run
@@ -30,6 +30,8 @@ _SHRINK = "Prune older observations before the prompt gets there, or split the t
 
 
 def large_observation(run: Run) -> Iterator[Finding]:
+    if pruned_unseen(run):
+        return
     usual, total = median_observation(run), tokens_of(run).input
     added = (charge for charge in spend_of(run).charges if charge.message.part not in ("system", "template", "task"))
     for _, charge in zip(range(_COSTLIEST), added, strict=False):

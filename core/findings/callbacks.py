@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from steplens import edits
 from steplens.findings.finding import Finding, name_steps
-from steplens.model import Message, Run, derived
+from steplens.model import Action, Message, Run, derived
 from steplens.promptdiff import content, origin
 from steplens.prompts import prompts_of
 from steplens.text import count, plural
@@ -96,7 +96,7 @@ def missed_turns(run: Run) -> Iterator[Finding]:
     shortest = min((lengths[step] for step in cuts if step in lengths and step not in failed), default=inf)
     covered = [step for step, length in lengths.items() if length >= shortest and step not in failed]
     due = _due(run, covered)
-    late = [step for step in covered if due[step] < cuts.get(step, inf)]
+    late = [step for step in covered if due[step] < cuts.get(step, inf) and not _cut_despite_number(run, step)]
     if not late or any(run.turn_of(step) == run.turn_of(int(due[step])) for step in late):
         return
     first = late[0]
@@ -110,6 +110,15 @@ def missed_turns(run: Run) -> Iterator[Finding]:
         tuple(late),
         "mask",
     )
+
+
+def _cut_despite_number(run: Run, position: int) -> bool:
+    """Whether it went before step numbers had passed its own again, as under a callback that counts tokens."""
+    cut, own = pruned_at(run).get(position), run.step(position)
+    if cut is None or not isinstance(own, Action) or own.number is None:
+        return False
+    last = run.actions[bisect_left(run.actions, cut, key=lambda action: action.position) - 1]
+    return last.number is not None and last.number <= own.number
 
 
 def _ordinary_calls(run: Run) -> list[int]:

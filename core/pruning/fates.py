@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from steplens.doubts import pruned_unseen
 from steplens.model import Run, derived
 from steplens.prompts import Prompts, prompts_of
 from steplens.tokens import changes
@@ -69,7 +70,7 @@ def _has_images(run: Run, position: int) -> bool:
 
 @derived
 def sign_of_pruning(run: Run) -> str | None:
-    """Says so if a run without recorded prompts was pruned. The text that was removed is then lost to us."""
+    """Says so if a run without recorded prompts was pruned. What each call really saw is then lost to us."""
     rebuilt = {call.step for call in prompts_of(run).calls if call.rebuilt}
     actions = [action for action in run.actions if action.position in rebuilt and not action.hit_max_steps]
     used = [(action.position, tokens) for action in actions if action.usage and (tokens := action.usage.input_tokens)]
@@ -79,6 +80,8 @@ def sign_of_pruning(run: Run) -> str | None:
         sign = f"step {position} holds a marker in place of its observation"
     elif position := next(shrunk, None):
         sign = f"its prompt shrank at step {position}"
+    elif position := pruned_unseen(run):
+        sign = f"step {position} was billed for much less than the steps before it hold"
     else:
         return None
     return (

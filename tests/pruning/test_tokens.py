@@ -7,8 +7,10 @@ from smolagents import TokenUsage
 
 import steplens
 from steplens.cost import Pricing
+from steplens.doubts import pruned_unseen
 from steplens.edits import common_prefix
 from steplens.estimate import estimate
+from steplens.findings import findings
 from steplens.images import Growth, image_scale, image_tokens
 from steplens.model import Image, Usage
 from steplens.pruning.fates import Fate, fates, removals, sign_of_pruning
@@ -158,14 +160,18 @@ def test_a_pruned_run_without_prompts_says_so():
     assert sign_of_pruning(steplens.load(FIXTURES / "1.26.0" / "code_mixed.succinct.json")) is None
 
 
-def billed(spec, image=0, schemas=0):
+def succinct(agent):
+    return json.dumps(agent.memory.get_succinct_steps(), default=str).encode()
+
+
+def billed(spec, image=0, schemas=0, lines=(60, 3, 150, 40)):
     """Two turns that end at max_steps, with a provider that has its own price for images, and a prefix cache."""
     prompts, cached = [], []
 
     def screenshot(memory_step):
         memory_step.observations_images = [PIL.Image.new("L", (1024, 768))] if image else None
 
-    replies = [code(f"print(read_page(n={n}, lines={[60, 3, 150, 40][n % 4]}))") for n in range(10)]
+    replies = [code(f"print(read_page(n={n}, lines={lines[n % len(lines)]}))") for n in range(10)]
     agent = code_agent(replies, step_callbacks=[screenshot, steplens.callback(spec)])
     generate = agent.model.generate
 
@@ -200,7 +206,7 @@ def test_the_formula_stands_where_usage_leaves_images_out():
 
 def test_the_closing_call_neither_reads_nor_breaks_the_agents_cache():
     agent, _, cached = billed("none", schemas=700)
-    for source in (agent, json.dumps(agent.memory.get_succinct_steps(), default=str).encode()):
+    for source in (agent, succinct(agent)):
         score = simulation_of(steplens.load(source), "none", Pricing(cache="prefix", cache_minimum=0)).score
         assert score.cached_tokens == pytest.approx(cached, rel=0.003)
 
@@ -208,3 +214,20 @@ def test_the_closing_call_neither_reads_nor_breaks_the_agents_cache():
 def test_undoing_pruning_counts_a_closing_call_in_full():
     undone = steplens.simulate(steplens.load(billed("window:keep=2")[0]), "none")
     assert undone.score.input_tokens == pytest.approx(billed("none")[1], rel=0.01)
+
+
+def test_pruning_that_left_memory_whole_shows_in_a_succinct_dumps_usage():
+    plain, pruned = (steplens.load(succinct(billed(spec, lines=[10, 200, 10])[0])) for spec in ("none", "mask:keep=4"))
+    assert (sign_of_pruning(plain), pruned_unseen(plain)) == (None, None)
+    assert "pruned already" in sign_of_pruning(pruned)
+    assert ["large_observation" in {found.kind for found in findings(run)} for run in (plain, pruned)] == [True, False]
+    steady = steplens.load(succinct(billed("mask", lines=[60])[0]))
+    assert "billed for much less" in sign_of_pruning(steady)
+
+
+def test_a_callback_that_counts_tokens_has_not_missed_a_turn():
+    replies = [*(code(f"print(read_page(n={n}))") for n in range(6)), code("final_answer(1)")]
+    agent = code_agent(replies * 2, step_callbacks=[steplens.callback("summary")])
+    for _ in range(2):
+        agent.run("Read.", reset=False)
+    assert [finding.kind for finding in findings(steplens.load(agent))] == ["cache_broken"]

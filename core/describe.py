@@ -40,6 +40,12 @@ def label(run: Run, step: Step) -> str:
     return one_line(turn + name if len(run.turns) > 1 else name)
 
 
+def full_label(run: Run, step: Step) -> str:
+    """Its position, which findings and links go by, and then the agent's own number: "Step 5 (Turn 2 · Step 1)"."""
+    numbered = isinstance(step, Action) and step.number is not None
+    return f"Step {step.position}" + f" ({label(run, step)})" * numbered
+
+
 def as_text(value: Json, *, indent: int | None = None) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent, default=str)
 

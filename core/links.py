@@ -12,5 +12,5 @@ def address(page: str, /, **query: str | int | Sequence[str] | None) -> str:
     A trailing underscore is dropped from a name, for `with_`.
     """
     given = {name.removesuffix("_"): value for name, value in query.items() if value is not None}
-    encoded = urlencode(given, doseq=True, safe=":,")
+    encoded = urlencode(given, doseq=True, safe=":,", errors="replace")
     return f"{page}?{encoded}" if encoded else page

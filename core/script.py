@@ -4,7 +4,7 @@ import base64
 import json
 from dataclasses import dataclass
 
-from steplens.describe import call_text, label
+from steplens.describe import call_text, full_label
 from steplens.model import Action, Json, Run
 from steplens.text import clean, one_line
 
@@ -28,7 +28,7 @@ class Cell:
         if not heading:
             return self.code
         error = self.action.error
-        return f"# %% {self.label}{f' (failed: {one_line(error.type, 60)})' if error else ''}\n{self.code}"
+        return f"# %% {self.label}{f' failed: {one_line(error.type, 60)}' if error else ''}\n{self.code}"
 
 
 def has_code(run: Run) -> bool:
@@ -42,7 +42,7 @@ def cells(run: Run, *, failed: bool = True) -> list[Cell]:
     else:
         called = [(action, action.calls or action.attempted) for action in run.actions]
         found = [(action, "\n".join(map(call_text, calls))) for action, calls in called if calls]
-    return [Cell(action, label(run, action), code) for action, code in found if failed or action.error is None]
+    return [Cell(action, full_label(run, action), code) for action, code in found if failed or action.error is None]
 
 
 def script(chosen: list[Cell], *, headings: bool = False) -> str:

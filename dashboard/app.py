@@ -62,10 +62,10 @@ def _tab(screen: str, run_id: str | None, *, current: bool) -> dict[str, object]
 
 def _frame_run(screen: str, bar: "st.delta_generator.DeltaGenerator") -> None:
     from steplens.pages.share import share_button
-    from steplens.pages.widgets.viewer import header
+    from steplens.pages.widgets.viewer.component import show_header
 
     run = frame.open_run()
     with bar:
         share_button(run, screen)
     if screen != "timeline":
-        header(run)
+        show_header(run)

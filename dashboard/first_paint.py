@@ -21,7 +21,7 @@ from steplens.store import Store
 
 _COVER = (
     "position:fixed;inset:0;z-index:1000000;padding:0 16px;background:light-dark(#fff,#12161c);"
-    "--st-text-color:light-dark(#1c2128,#e3e8ee);--st-primary-color:light-dark(#1f6bb0,#2b7fc3);"
+    "--st-text-color:light-dark(#1c2128,#e3e8ee);--st-primary-color:light-dark(#1f6bb0,#2878ba);"
     "--st-font:'Source Sans',system-ui,sans-serif"
 )
 

@@ -2,6 +2,7 @@
 
 opening?step=ROW      all that the first paint needs
 parts/NAME            one of the pieces in `viewer.parts`
+verdict?price=...     the piece of that name, with the pricing in the page's address
 search?q=TEXT         the rows that hold it
 changes?revision=N    a running agent's draft, and the outline if the run has changed
 notes, notes/ID       read, add and delete
@@ -21,7 +22,8 @@ from steplens.dashboard.bodies import read_body
 from steplens.errors import InputError
 from steplens.hosts import is_loopback
 from steplens.model import Json
-from steplens.pages.widgets.viewer import parts
+from steplens.pages.widgets.pricing import chosen_pricing
+from steplens.pages.widgets.viewer import parts, summary
 from steplens.search import search
 from steplens.store import Store, UnknownRun
 from steplens.text import clean
@@ -69,6 +71,9 @@ _Handler = Callable[[Store, str, Request, bytes], Json]
 _ROUTES: dict[tuple[str, str], _Handler] = {
     ("GET", "opening"): lambda store, run, asked, _: opening(store, run, asked.query_params.get("step")),
     ("GET", "parts/{name:path}"): lambda store, run, asked, _: parts.part(store.get(run), asked.path_params["name"]),
+    ("GET", "verdict"): lambda store, run, asked, _: summary.verdict(
+        store.get(run), chosen_pricing(asked.query_params)
+    ),
     ("GET", "search"): lambda store, run, asked, _: [
         tuple(hit) for hit in search(store.get(run), asked.query_params.get("q", ""))
     ],

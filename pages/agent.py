@@ -121,7 +121,7 @@ def _first_use(tool: str, runs: list[Run]) -> Node:
     if not uses:
         return el("span", "no step", css="muted nowrap")
     run, position = uses[0]
-    to = address("timeline", run=run.id, step=position, tool=tool)
+    to = address("timeline", run=run.id, step=position, tool=text.one_line(tool))
     return markup.link(to, text.plural(len(uses), "step"), css="nowrap")
 
 
@@ -130,7 +130,7 @@ def _call_table(calls: list[_Call]) -> Node:
         return None
     rows = [
         (
-            el("span", markup.step_link(run.id, at, describe.label(run, run.step(at))), css="nowrap"),
+            el("span", markup.step_link(run.id, at, describe.full_label(run, run.step(at))), css="nowrap"),
             markup.link(address("timeline", run=child.id), _request(child)),
             el("span", describe.STATUS_WORDS[describe.status(child)], css="nowrap"),
             text.count(totals(child).actions),

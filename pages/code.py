@@ -97,7 +97,8 @@ def _shown(run: Run, cell: Cell, headings: bool, outputs: bool) -> Json:
     code = clean(source[:_SHOWN_CODE])
     error = action.error and f"{action.error.type}: {action.error.message}"
     return {
-        "label": cell.label,
+        "step": action.position,
+        "label": describe.label(run, action) if action.number is not None else None,
         "address": links.address("timeline", run=run.id, step=action.position),
         "code": code,
         "spans": python_spans(code),

@@ -38,7 +38,7 @@ def render() -> None:
         pricing = pricing_controls(left)
     alignment, prediction = align(left, right), _prediction(left, right, spec, pricing)
     markup.show(aligned.verdict(left, right, alignment), compared.prediction_verdict(prediction), key="verdict")
-    totals, curves = st.columns([9, 11], gap="medium")
+    totals, curves = st.container(key="halves").columns([9, 11], gap="medium")
     with totals:
         compared.show_totals(left, right, prediction, pricing)
     with curves:

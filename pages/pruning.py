@@ -29,10 +29,6 @@ _VIEWS = {
     "tune": "Tune",
     "export": "Export",
 }
-_LAYOUT = """<style>
-.st-key-lab > :last-child { flex: 1 1 440px; min-width: 0; }
-@media (max-width: 810px) { .st-key-lab > :first-child, .st-key-controls { flex: 1 1 100%; width: 100%; } }
-</style>"""
 
 
 def render() -> None:
@@ -58,7 +54,6 @@ def _one(run: Run) -> None:
     with st.container():
         lineup = read_lineup()
         _say_if_pruned(run)
-    st.html(_LAYOUT)
     with st.container(horizontal=True, gap="medium", key="lab"):
         controls, results = st.container(width=300, key="controls"), st.container()
     with controls:
@@ -80,7 +75,7 @@ def _one(run: Run) -> None:
 def _show_view(view: str, simulations: list[Simulation], lineup: Lineup, pricing: Pricing) -> None:
     recorded, selected, letter = simulations[0], simulations[lineup.focus + 1], LETTERS[lineup.focus]
     if view == "overview":
-        sizes, spending = st.columns(2, gap="medium")
+        sizes, spending = st.container(key="halves").columns(2, gap="medium")
         with sizes:
             pruning_charts.show_sizes(simulations, pricing.window_for(recorded.run))
         with spending:

@@ -32,7 +32,7 @@ def render() -> None:
 def _overview(run: Run, pricing: Pricing, *, by_source: bool) -> None:
     spend.show_figures(run, pricing)
     calls = call_table.calls_frame(run, pricing)
-    chart, ranking = st.columns([11, 9], gap="medium")
+    chart, ranking = st.container(key="halves").columns([11, 9], gap="medium")
     with chart:
         (token_charts.show_sources if by_source else token_charts.show_reuse)(run, calls, pricing)
     with ranking:

@@ -52,10 +52,6 @@ def bind(name: str, default: _T, parse: Callable[[str], _T], spell: Callable[[_T
     return control(f"address-{name}", read(name, default, parse), store)
 
 
-def text(name: str) -> Binding:
-    return bind(name, "", str)
-
-
 def flag(name: str, default: bool = False) -> Binding:
     return bind(name, default, lambda given: bool(["0", "1"].index(given)), lambda value: str(int(value)))
 
@@ -63,12 +59,6 @@ def flag(name: str, default: bool = False) -> Binding:
 def choice(name: str, options: Sequence[_T], default: _T | None) -> Binding:
     """For a selectbox, radio, pills or slider over `options`, each spelt as `str` gives it."""
     return bind(name, default, lambda given: options[[str(option) for option in options].index(given)])
-
-
-def choices(name: str, options: Sequence[str]) -> Binding:
-    """For a multiselect, or pills that allow several."""
-    chosen = [given for given in st.query_params.get_all(name) if given in options]
-    return control(f"address-{name}", chosen, lambda values: write(**{name: values}))
 
 
 def number(name: str, default: float | None, kind: type[float] = int, low: float = 0, high: float = 1e15) -> Binding:

@@ -1,8 +1,18 @@
 // The top bar, and movement between screens without a reload: Streamlit follows the address on "popstate".
 // Any link with a `data-go` attribute moves this way, and so does a click on a chart that charts.py linked.
 
+/** The parameters of pricing.py. A price that was set on one screen holds on the run's others. */
+const PRICING = ["model", "price", "cache", "cache_min", "cache_expiry"];
+
+function keepPricing({ searchParams: to }) {
+  const from = new URLSearchParams(location.search);
+  if (!to.has("run") || to.get("run") !== from.get("run") || PRICING.some((name) => to.has(name))) return;
+  for (const name of PRICING) if (from.has(name)) to.set(name, from.get(name));
+}
+
 function go(address) {
   const target = new URL(address, location.href);
+  keepPricing(target);
   if (target.href !== location.href) history.pushState({}, "", target);
   dispatchEvent(new PopStateEvent("popstate"));
 }

@@ -38,6 +38,11 @@ def style(chart: go.Figure, height: int) -> go.Figure:
     )
 
 
+def money_axis(priced: bool) -> dict[str, str]:
+    """Settings for an axis in dollars, or else in tokens. Left alone, Plotly writes $0.0001 as $100μ."""
+    return {"tickprefix": "$", "exponentformat": "none"} if priced else {}
+
+
 def step_address(run_id: str | None) -> str:
     """A step's address up to its position, for `show`."""
     return address("timeline", run=run_id, step="")

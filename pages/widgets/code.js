@@ -16,7 +16,7 @@ function listed(cell, line) {
   return h(
     cell.error ? "section.failed" : "section",
     {},
-    link("a.step", cell.address, { title: "Open this step" }, cell.label),
+    link("a.step", cell.address, { title: "Open this step" }, `Step ${cell.step} `, h("span.muted", {}, cell.label)),
     h("pre.numbers", { ariaHidden: "true" }, numbers.join("\n")),
     h(
       "div.body",

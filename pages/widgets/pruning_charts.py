@@ -62,7 +62,7 @@ def show_spending(simulations: Sequence[Simulation], terms: str) -> None:
     run = simulations[0].run
     remark = terms + ", without sub-agents" * any(action.children for action in run.actions)
     markup.heading("Cost so far" if priced else "Input tokens so far", remark)
-    charts.show(chart.update_yaxes(tickprefix="$" * priced), "spending", link=charts.step_address(run.id))
+    charts.show(chart.update_yaxes(charts.money_axis(priced)), "spending", link=charts.step_address(run.id))
 
 
 def show_map(simulation: Simulation, title: str) -> None:

@@ -98,7 +98,7 @@ def show_removed(recorded: Simulation) -> None:
 
 def show_export(spec: Spec) -> None:
     source = callback_source(spec)
-    standalone, installed = st.columns(2)
+    standalone, installed = st.container(key="halves").columns(2)
     with standalone:
         markup.heading("As a file", "needs only smolagents")
         _code(f"from pruning_callback import make_callback\n\nprune = make_callback()\n{_AGENT}")

@@ -1,4 +1,4 @@
-"""Two texts side by side, with what differs marked. Long stretches are folded or clipped, and say so."""
+"""Two texts side by side, with what differs marked. Long stretches are folded, and open on a click."""
 
 import re
 from difflib import SequenceMatcher
@@ -8,6 +8,8 @@ from steplens.pages.widgets.markup import Node, el
 from steplens.text import plural
 
 _CLIP = 2_500
+_UNFOLDED = 60_000
+"""Characters in one fold: more than smolagents lets a step print. Only the timeline has the rest."""
 _CONTEXT = 300
 _BLOCKS = 400
 _LINES = 1_500
@@ -27,8 +29,11 @@ def side_by_side(old: str | None, new: str | None) -> Node:
         ours, theirs = (_folded(before),) * 2 if before == after else _marked(before, after)
         left += ours
         right += theirs
-    rest = _omitted(plural(sum(a != b for a, b in blocks[_BLOCKS:]), "more change")) if blocks[_BLOCKS + 1 :] else None
-    return el("div", el("pre", *left, rest), el("pre", *right, rest), css="columns")
+    if rest := blocks[_BLOCKS:]:
+        words = f"Show the rest, with {plural(sum(a != b for a, b in rest), 'more change')} unmarked"
+        left.append(_fold(words, "span", "".join(before for before, _ in rest)))
+        right.append(_fold(words, "span", "".join(after for _, after in rest)))
+    return el("div", el("pre", *left), el("pre", *right), css="columns")
 
 
 def _whole(text: str | None) -> Node:
@@ -65,15 +70,25 @@ def _marked(before: str, after: str) -> tuple[list[Node], list[Node]]:
 
 
 def _clipped(tag: str, text: str) -> list[Node]:
-    rest = len(text) - _CLIP
-    return [el(tag, text[:_CLIP]) if text else None, _omitted(plural(rest, "more character")) if rest > 0 else None]
+    rest = text[_CLIP:]
+    words = f"Show {'all' if len(rest) <= _UNFOLDED else 'more'} ({plural(len(rest), 'more character')})"
+    return [el(tag, text[:_CLIP]) if text else None, _fold(words, tag, rest) if rest else None]
 
 
 def _folded(text: str) -> list[Node]:
-    hidden = len(text) - 2 * _CONTEXT
-    if hidden < _CONTEXT:
+    middle = text[_CONTEXT:-_CONTEXT]
+    if len(middle) < _CONTEXT:
         return [text]
-    return [text[:_CONTEXT], _omitted(f"{plural(hidden, 'character')} the same"), text[-_CONTEXT:]]
+    size = plural(len(middle), "character")
+    fits = len(middle) <= _UNFOLDED
+    gap = _fold(f"Show {size} that are the same", "span", middle) if fits else _omitted(f"{size} the same")
+    return [text[:_CONTEXT], gap, text[-_CONTEXT:]]
+
+
+def _fold(words: str, tag: str, text: str) -> Node:
+    beyond = len(text) - _UNFOLDED
+    rest = _omitted(f"{plural(beyond, 'more character')} in the timeline") if beyond > 0 else None
+    return el("details", el("summary", words), el(tag, text[:_UNFOLDED]), rest, css="fold")
 
 
 def _omitted(words: str) -> Node:

@@ -1,5 +1,6 @@
 """The Tokens page's charts, all drawn from the frame of `call_table`."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -140,7 +141,8 @@ def _errors(calls: pd.DataFrame, name: str, *, legend: bool) -> go.Scatter:
 def _add_turns(chart: go.Figure, run: Run, panels: int = 1) -> None:
     """A line where each later turn begins. Of very many turns, evenly spaced ones get it."""
     stride = 1 + len(run.turns) // _TURN_LINES
-    word = "Turn " * (len(run.turns) <= 6)
+    lined = run.turns[stride::stride]
+    ends = [*(turn.first for turn in lined[1:]), math.inf]
     place = {"textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top", "font": {"size": 11}}
     chart.layout.shapes = [
         {
@@ -152,11 +154,16 @@ def _add_turns(chart: go.Figure, run: Run, panels: int = 1) -> None:
             "y0": 0,
             "y1": 1,
             "line": {"color": palette.GREY, "dash": "dot", "width": 1},
-            "label": {"text": f"{word}{turn.number}", **place},
+            "label": {"text": _turn_label(turn.number, (end - turn.first) / len(run.steps)), **place},
         }
-        for turn in run.turns[stride::stride]
+        for turn, end in zip(lined, ends, strict=False)
         for axis in ("", *range(2, panels + 1))
     ]
+
+
+def _turn_label(number: int, room: float) -> str:
+    """As much as fits before the next line. `room` is a share of the chart's width."""
+    return f"Turn {number}" if room >= 0.09 else str(number) if room >= 0.025 else ""
 
 
 def thinned(calls: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -57,9 +57,10 @@ def show_tuning(runs: Sequence[Run], pricing: Pricing, lineup: Lineup | None) ->
             " ".join(filter(None, [*notes, verdict.held_out_verdict(tuning, cached=cached)])),
             tone=_tone(tuning),
         )
-    markup.heading(f"{len(tuning.tried):,} policies tried", "click one to see it")
-    link = here(run=runs[0].id, view=None, selected=None, policy=None) + "&policy="
-    charts.show(_scatter(tuning), "tried", link=link, by="customdata")
+    if len(tuning.tried) > 1:
+        markup.heading(f"{len(tuning.tried):,} policies tried", "click one to see it")
+        link = here(run=runs[0].id, view=None, selected=None, policy=None) + "&policy="
+        charts.show(_scatter(tuning), "tried", link=link, by="customdata")
     listed = dict.fromkeys([tuning.unpruned, *filter(None, [best]), *reversed(tuning.frontier)])
     rows = (
         [
@@ -135,7 +136,7 @@ def _scatter(tuning: Tuning) -> go.Figure:
     add("No pruning", [tuning.unpruned], color=palette.AMBER, symbol="diamond", size=12)
     add("Recommended", [tuning.best] if tuning.best else [], color=palette.GREEN, symbol="star", size=16)
     most = max(1, *(score.lost_references for score in tuning.tried))
-    chart.update_layout(hovermode="closest").update_xaxes(tickprefix="$" * priced, rangemode="tozero")
+    chart.update_layout(hovermode="closest").update_xaxes(charts.money_axis(priced), rangemode="tozero")
     return chart.update_yaxes(range=[-0.08 * most, 1.08 * most], dtick=1 if most <= 8 else None)
 
 

@@ -1,5 +1,6 @@
 """The timeline on a real server. What it shares with replays is in test_timeline_replay.py."""
 
+import json
 import re
 import threading
 from contextlib import contextmanager
@@ -13,7 +14,9 @@ import steplens
 from benchmarks import ledger
 from steplens.model import Action, Task
 from steplens.store import Store
+from tests.support import FIXTURES
 from tests.support.agents import ScriptedModel, code, code_agent
+from tests.support.server import Server
 from tests.viewer.runs import HOSTILE, build, hostile, long, picture, stock, varied
 
 
@@ -229,3 +232,20 @@ def test_following_a_running_agent(server, visit, page):
     expect(page.locator(".outcome")).to_have_text("Answeredthe end")
     Store(server.store).delete(run_id)
     expect(page.locator(".trouble")).to_contain_text("There is no run")
+
+
+def test_following_a_watched_file(page, tmp_path):
+    steps = json.loads((FIXTURES / "1.26.0/code_basic.succinct.json").read_text("utf-8"))
+    (path := tmp_path / "run.json").write_text(json.dumps(steps[:2]))
+    with Server(tmp_path / "watching", tmp_path / "server.log", "--watch", path) as watching:
+        page.goto(watching.url)
+        page.get_by_role("link", name=steps[0]["task"]).click()
+        expect(page.locator(".outcome")).to_have_text("Running")
+        shows(page, 2)
+        link = page.url
+        path.write_text(json.dumps(steps[:3]))
+        shows(page, 3)
+        path.write_text(json.dumps(steps))
+        shows(page, f"{len(steps)}.answer")
+        expect(page.locator(".outcome")).to_contain_text("Answered")
+        assert page.url == link

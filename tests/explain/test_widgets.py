@@ -8,14 +8,15 @@ import pytest
 
 import steplens
 from steplens.cost import AS_RUN
-from steplens.model import Action, Usage
+from steplens.model import Action, Task, Usage
 from steplens.pages.widgets import charts
 from steplens.pages.widgets.call_table import as_csv, calls_frame
 from steplens.pages.widgets.textdiff import side_by_side
-from steplens.pages.widgets.token_charts import thinned
+from steplens.pages.widgets.token_charts import _add_turns, thinned
 from steplens.totals import totals
 from tests.explain.runs import tasked
 from tests.support import FIXTURES
+from tests.viewer.runs import build
 
 
 def csv_rows(run):
@@ -64,7 +65,36 @@ def test_a_text_diff_marks_only_the_words_that_changed():
     assert (marked(diff, "del"), marked(diff, "ins")) == (["30"], ["50"])
 
 
+def shown_text(node):
+    if isinstance(node, str):
+        return node
+    return "" if node[0] == "summary" else "".join(map(shown_text, node[2:]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("page " * 4_000, "[removed]"),
+        ("same\n" * 900 + "old", "same\n" * 900 + "new"),
+        tuple("".join(f"line {n}\n{side} {n}\n" for n in range(300)) for side in ("old", "new")),
+    ],
+    ids=["clipped", "same", "many changes"],
+)
+def test_with_its_folds_open_a_diff_shows_both_texts_whole(old, new):
+    diff = side_by_side(old, new)
+    assert marked(diff, "summary")
+    assert list(map(shown_text, diff[2:])) == [old, new]
+
+
 def test_a_change_at_the_end_of_a_huge_line_is_shown_and_the_rest_is_not_sent():
     diff = side_by_side("x" * 5_000_000 + "old", "x" * 5_000_000 + "new")
     assert (marked(diff, "del"), marked(diff, "ins")) == (["old"], ["new"])
     assert len(str(diff)) < 5_000
+
+
+def test_turns_that_are_close_together_get_shorter_labels():
+    tasks = (0, 1, 2, 6, 50)
+    run = build(*(Task(text="Go on.") if index in tasks else Action() for index in range(100)))
+    chart = charts.figure()
+    _add_turns(chart, run)
+    assert [shape.label.text for shape in chart.layout.shapes] == ["", "3", "Turn 4", "Turn 5"]

@@ -24,7 +24,7 @@ def test_without_failed_steps(cli):
 
 def test_headings_add_only_comments(cli):
     lines = cli("code", MIXED, "--headings").stdout.splitlines()
-    assert "# %% Turn 1 · Step 2 (failed: AgentExecutionError)" in lines
+    assert "# %% Step 4 (Turn 1 · Step 2) failed: AgentExecutionError" in lines
     assert [line for line in lines if not line.startswith("# %%")] == WHOLE.splitlines()
 
 

@@ -7,12 +7,3 @@
 
 Only `component` imports Streamlit, so that writing a replay doesn't.
 """
-
-from steplens.model import Run
-
-
-def header(run: Run) -> None:
-    """Draw the run's header and top findings on a Streamlit page."""
-    from steplens.pages.widgets.viewer.component import show_header
-
-    show_header(run)

@@ -7,6 +7,7 @@ import streamlit as st
 
 from steplens.model import Run
 from steplens.pages import context
+from steplens.pages.widgets.pricing import chosen_pricing
 from steplens.pages.widgets.viewer import assets, summary
 
 
@@ -22,4 +23,5 @@ def show_timeline(run: Run) -> None:
 
 def show_header(run: Run) -> None:
     revision = context.current().store.revision(run.id) if run.id else None
-    _component()(data={"run": run.id, "revision": revision, "header": summary.header(run)}, key="run-header")
+    data = {"run": run.id, "revision": revision, "pricing": repr(chosen_pricing(st.query_params.to_dict()))}
+    _component()(data=data | {"header": summary.header(run)}, key="run-header")

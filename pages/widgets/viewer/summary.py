@@ -1,6 +1,7 @@
 """What the viewer shows of a run as a whole: its header, its list of rows, its cost and its findings."""
 
 from steplens import describe, text
+from steplens.cost import AS_RUN, Pricing, run_cost
 from steplens.model import Action, Json, Run, Task, derived
 from steplens.outline import Row, rows, tools_used
 from steplens.totals import totals
@@ -93,12 +94,12 @@ def _marks(row: Row) -> list[str]:
     return [mark for mark, holds in marks.items() if holds]
 
 
-def verdict(run: Run) -> Json:
+def verdict(run: Run, pricing: Pricing = AS_RUN) -> Json:
     """Cost and findings. They take a while the first time, so the viewer asks for them after it has painted."""
     from steplens.findings import findings
 
     return {
-        "cost": _cost(run),
+        "cost": _cost(run, pricing),
         "findings": [
             {
                 "step": finding.step,
@@ -113,11 +114,10 @@ def verdict(run: Run) -> Json:
     }
 
 
-def _cost(run: Run) -> tuple[str, str]:
-    from steplens.cost import run_cost
-
-    cost = run_cost(run)
+def _cost(run: Run, pricing: Pricing) -> tuple[str, str]:
+    cost = run_cost(run, pricing)
     if cost.dollars is None:
         return "cost unknown", "No price is known for this run’s model. The Tokens page takes one."
     basis = "Some tokens or cache reads are estimated." if cost.estimated else "From the recorded usage."
+    basis += " With the model, prices and cache that you set." * (pricing != AS_RUN)
     return text.dollars(cost.dollars, estimated=cost.estimated), basis

@@ -50,8 +50,8 @@ async function mountTimeline() {
 
 const verdicts = new Map();
 
-async function mountHeader(parent, { run, revision, header }) {
-  const key = `${run} ${revision}`;
+async function mountHeader(parent, { run, revision, pricing, header }) {
+  const key = `${run} ${revision} ${pricing}`;
   const old = parent.querySelector(".steplens-header");
   if (old?.dataset.key === key) return;
   const source = serverSource(run);

@@ -14,7 +14,7 @@ function serverSource(run) {
   const query = (values) => new URLSearchParams(values);
   return {
     opening: (step) => ask(`opening?${query({ step })}`),
-    part: (name) => ask(`parts/${name}`),
+    part: (name) => ask(name === "verdict" ? `verdict${location.search}` : `parts/${name}`),
     search: (q) => ask(`search?${query({ q })}`),
     changes: (revision) => ask(`changes?${query({ revision })}`),
     notes: () => ask("notes"),

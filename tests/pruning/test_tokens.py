@@ -221,7 +221,7 @@ def test_pruning_that_left_memory_whole_shows_in_a_succinct_dumps_usage():
     assert (sign_of_pruning(plain), pruned_unseen(plain)) == (None, None)
     assert "pruned already" in sign_of_pruning(pruned)
     assert ["large_observation" in {found.kind for found in findings(run)} for run in (plain, pruned)] == [True, False]
-    steady = steplens.load(succinct(billed("mask", lines=[60])[0]))
+    steady = steplens.load(json.loads(succinct(billed("mask", lines=[60])[0]))[:6])  # it never shrinks
     assert "billed for much less" in sign_of_pruning(steady)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from steplens import records, text
+from steplens.cost import AS_RUN, Pricing
 from steplens.loaders import replay
 from steplens.model import Json, Run
 from steplens.outline import Section
@@ -37,11 +38,12 @@ def replay_html(
     notes: Mapping[str, Sequence["Note"]] | None = None,
     pruning: Json = None,
     step: int | str | None = None,
+    pricing: Pricing = AS_RUN,
 ) -> bytes:
     """Hides nothing: redact first. `step` names the row that opens where the address names none."""
     extras = {"notes": parts.note_list(notes or {}), "tokens": _tokens(run)} | ({"pruning": pruning} if pruning else {})
     names: dict[bytes, list[str]] = defaultdict(list)
-    for name, value in [*parts.all_parts(run), *_code(run), *extras.items()]:
+    for name, value in [*parts.all_parts(run, pricing), *_code(run), *extras.items()]:
         names[orjson.dumps(value)].append(name)
     early: list[bytes] = []
     late: list[bytes] = []

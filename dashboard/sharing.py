@@ -37,7 +37,7 @@ class Contents:
         return Contents(run, dict(zip(self.notes, notes, strict=True)), policies, result.hidden)
 
     def html(self, step: int | str | None, pricing: Pricing = AS_RUN) -> bytes:
-        return replay_html(self.run, notes=self.notes, pruning=self._comparison(pricing), step=step)
+        return replay_html(self.run, notes=self.notes, pruning=self._comparison(pricing), step=step, pricing=pricing)
 
     def _comparison(self, pricing: Pricing) -> Json:
         if not self.policies:

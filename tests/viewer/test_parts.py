@@ -4,10 +4,13 @@ import orjson
 import pytest
 
 from steplens import InputError, load, load_all
+from steplens.cost import Pricing
 from steplens.dashboard.replay import replay_html
+from steplens.dashboard.sharing import contents
 from steplens.loaders.replay import blocks
 from steplens.model import Action, Agent, Error, Task, Usage
 from steplens.pages.widgets.viewer import details, parts
+from steplens.prices import Prices
 from tests.support import FIXTURES, PUBLIC, needs_public
 from tests.viewer.runs import HOSTILE, build, hostile, long, stock, varied
 
@@ -104,3 +107,9 @@ def test_run_text_never_meets_the_html_parser():
 def test_a_replay_grows_in_step_with_the_run():
     small, large = (sum(map(len, blocks(replay_html(long(actions))).values())) for actions in (100, 1000))
     assert large < 11 * small
+
+
+def test_a_replays_header_has_the_price_that_it_was_shared_with():
+    run = build(Action(usage=Usage(2_000_000, 100_000)))
+    page = contents(run, {}, []).html(None, Pricing(prices=Prices(3, 15)))
+    assert json.loads(blocks(page)["verdict"])["cost"][0] == "$7.50"

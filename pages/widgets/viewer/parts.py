@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
 from typing import TYPE_CHECKING
 
+from steplens.cost import AS_RUN, Pricing
 from steplens.errors import InputError
 from steplens.model import Json, Run, derived
 from steplens.outline import rows
@@ -78,8 +79,9 @@ def first_parts(run: Run, row_id: str | None) -> dict[str, Json]:
     return {name: part(run, name) for name in ("outline", f"rows/{index // CHUNK}")}
 
 
-def all_parts(run: Run) -> Iterator[tuple[str, Json]]:
-    yield from ((name, part(run, name)) for name in ("outline", "verdict"))
+def all_parts(run: Run, pricing: Pricing = AS_RUN) -> Iterator[tuple[str, Json]]:
+    yield "outline", part(run, "outline")
+    yield "verdict", summary.verdict(run, pricing)
     lengths = {"rows": len(rows(run)), "raw": len(rows(run))}
     lengths |= {f"messages/{name}": len(prompts_of(agent).pool) for name, agent in _agents(run).items()}
     for kind, length in lengths.items():

@@ -47,8 +47,8 @@ def _run(trajectory: dict[str, Json]) -> Run:
     written, sidechains = _without_sidechains([mapping(step) for step in items(trajectory.get("steps"))])
     system, steps = steps_of(_history(written))
     embedded = [mapping(child) for child in items(trajectory.get("subagent_trajectories"))]
-    missing = _adopt(steps, embedded, sidechains)
     agent = mapping(trajectory.get("agent"))
+    missing = _adopt(steps, embedded, sidechains, word(agent, "model_name"))
     return assemble(
         steps,
         system_prompt=system,
@@ -138,7 +138,7 @@ def _result(result: dict[str, Json]) -> Entry:
     return entry
 
 
-def _adopt(steps: list[Step], embedded: list[dict[str, Json]], sidechains: list[_Sidechain]) -> int:
+def _adopt(steps: list[Step], embedded: list[dict[str, Json]], sidechains: list[_Sidechain], model: str | None) -> int:
     """Put each sub-agent under the action that refers to it, or the nearest one. Returns how many are elsewhere."""
     actions = [place for place, step in enumerate(steps) if isinstance(step, Action)]
     owners: dict[str | None, int] = {}
@@ -158,7 +158,8 @@ def _adopt(steps: list[Step], embedded: list[dict[str, Json]], sidechains: list[
         for child in embedded
     ]
     children = [(owners.get(key, actions[-1]), child) for key, child in zip(keys, embedded, strict=True)]
-    children += [(places[id(caller)], {"agent": {"name": name}, "steps": own}) for caller, name, own in sidechains]
+    for caller, name, own in sidechains:
+        children.append((places[id(caller)], {"agent": {"name": name, "model_name": model}, "steps": own}))
     for place, child in children:
         if isinstance(action := steps[place], Action):
             steps[place] = replace(action, children=(*action.children, _run(child)))

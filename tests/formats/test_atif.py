@@ -103,7 +103,9 @@ def test_a_continuation_keeps_its_task():
 
 def test_sidechains_are_sub_agents():
     one, two = ({"extra": {"is_sidechain": True, "agent_id": name}} for name in ("one", "two"))
-    run = opened(trajectory(ASK, reply(10), ASK | one, ASK | two, reply(1) | one, reply(2) | two, reply(20)))
+    steps = ASK, reply(10), ASK | one, ASK | two, reply(1) | one, reply(2) | two, reply(20)
+    run = opened(trajectory(*steps, agent={"model_name": "gpt-4o"}))
+    assert {member.model for member in run.family()} == {"gpt-4o"}
     assert (totals(run).turns, totals(run).actions, totals(run).input_tokens) == (1, 2, 33)
     assert [(kid.agent.name, totals(kid).input_tokens) for kid in run.actions[0].children] == [("one", 1), ("two", 2)]
     assert [message.text for message in prompts_of(run).at(3)] == ["Go", "On it"]

@@ -3,23 +3,13 @@
 from dataclasses import replace
 
 from steplens.doubts import miscounted, uncounted_agents
+from steplens.loaders.conversation import with_gaps_named
 from steplens.model import Run
 from steplens.text import one_line, plural
 
 
 def with_notes(run: Run) -> Run:
-    return replace(run, unrecorded=_unrecorded(run), warnings=_warnings(run))
-
-
-def _unrecorded(run: Run) -> tuple[str, ...]:
-    present = {
-        "prompts": bool(run.messages),
-        "the system prompt": run.system_prompt is not None,
-        "tokens": any(step.usage for step in run.steps),
-        "times": any(step.duration is not None for step in run.steps),
-        "the model's name": any(step.model for step in run.steps),
-    }
-    return tuple(what for what, found in present.items() if not found)
+    return replace(with_gaps_named(run), warnings=_warnings(run))
 
 
 def _warnings(run: Run) -> tuple[str, ...]:

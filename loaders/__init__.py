@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from steplens.errors import InputError
+from steplens.files import expanded
 from steplens.loaders import sources
 from steplens.loaders.contents import read_members, warned
 from steplens.loaders.document import starts_value
@@ -79,7 +80,7 @@ def _members(source: Any, unpacker: Unpacker) -> Iterator[Member] | None:
     if _is_text(source):
         source = sources.encoded(source)
     if isinstance(source, str | os.PathLike):
-        return sources.of_path(Path(os.fsdecode(source)).expanduser(), unpacker)
+        return sources.of_path(expanded(os.fsdecode(source)), unpacker)
     if isinstance(source, bytes | bytearray | memoryview):
         check_size(len(source))
         return unpacker.members(io.BytesIO(source))

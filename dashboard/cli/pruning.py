@@ -96,7 +96,7 @@ def prune(
         print_json([score.as_json() | {"lost": _lost(own)} for score, own in zip(scores, results[1:], strict=True)])
         return
     _print_if_pruned(runs)
-    _print_scores([baseline, *scores])
+    _print_scores(list(dict.fromkeys([baseline, *scores])))
     for score, result in zip(scores, results[1:], strict=True):
         print_text(f"\n{score.policy}: {verdict.verdict(score, baseline, cached=cached)}")
         lost = [(number, found) for number, one in enumerate(result, 1) for found in one.lost]

@@ -48,6 +48,7 @@ def test_run_text_cannot_drive_the_terminal(cli, tmp_path):
     ("arguments", "message"),
     [
         (["summary", "absent.json"], "absent.json"),
+        (["summary", "~draft.json"], "~draft.json"),
         (["summary", "0123456789abcdef"], "0123456789abcdef"),
         (["summary", MIXED, "--run", 2], "holds 1 run, so there is no run 2"),
         (["prompt", MIXED, "--step", 0], "no step 0"),
@@ -60,6 +61,11 @@ def test_bad_input_gets_one_message(cli, store_folder, arguments, message):
     assert message in result.stderr
     assert result.stdout == ""
     assert not store_folder.exists()
+
+
+def test_the_recorded_run_is_one_row_when_it_is_also_asked_for(cli):
+    rows = [line.split()[:1] for line in cli("prune", MIXED, "--policy", "recorded").stdout.splitlines()]
+    assert rows.count(["recorded"]) == 1
 
 
 def test_store_may_come_before_the_command(cli, tmp_path):

@@ -4,10 +4,11 @@
 /** The parameters of pricing.py. A price that was set on one screen holds on the run's others. */
 const PRICING = ["model", "price", "cache", "cache_min", "cache_expiry"];
 
-function keepPricing({ searchParams: to }) {
-  const from = new URLSearchParams(location.search);
+function keepPricing(target) {
+  const [from, to] = [new URLSearchParams(location.search), target.searchParams];
   if (!to.has("run") || to.get("run") !== from.get("run") || PRICING.some((name) => to.has(name))) return;
-  for (const name of PRICING) if (from.has(name)) to.set(name, from.get(name));
+  const pairs = location.search.slice(1).split("&");
+  target.search = [target.search, ...pairs.filter((pair) => PRICING.includes(pair.split("=")[0]))].join("&");
 }
 
 function go(address) {

@@ -165,7 +165,7 @@ def test_a_click_on_a_chart_opens_what_it_shows(page, visit):
     click(page.locator(".st-key-tried .scatterlayer .point").last)
     expect_spec(page, spec)
     click(page.locator(".st-key-map .barlayer .point path").first)
-    page.wait_for_url(re.compile(r"/timeline\?.*step=1$"))
+    page.wait_for_url(re.compile(r"/timeline\?.*step=1&price=[^&]+&cache=none$"))
     page.go_back()
     expect_spec(page, spec)
     click(page.locator(".st-key-prompt-sizes .scatterlayer .point").nth(5))

@@ -73,8 +73,11 @@ def measure(folder: Path) -> list[tuple[str, str]]:
     search = seconds(lambda one: tune([one], PRICING), fresh(run, 3))
     growth = [seconds(mask, fresh(steplens.load(ledger.succinct_steps(size)), 3)) for size in (200, 2_000, 20_000)]
     return [
-        ("One simulation with cost and references", f"{first * 1000:.0f} ms at first, then {later * 1000:.0f} ms"),
-        ("`tune`", f"{search:.1f} s for {tried} policies"),
+        (
+            "One simulation with cost and references",
+            f"{first * 1000:.0f} ms at first, then {later * 1000:.0f} ms (target 100 ms)",
+        ),
+        ("`tune`", f"{search:.1f} s for {tried} policies (target 5 s)"),
         ("A first `mask` at 200, 2,000 and 20,000 steps", ", ".join(f"{taken * 1000:,.0f} ms" for taken in growth)),
-        ("Change a pruning control, to redrawn charts", f"{redraw_milliseconds(folder, path):,.0f} ms"),
+        ("Change a pruning control, to redrawn charts", f"{redraw_milliseconds(folder, path):,.0f} ms (target 500 ms)"),
     ]

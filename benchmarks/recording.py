@@ -7,13 +7,15 @@ runs around the recorder's own methods, and the whole run's difference is given 
 import contextlib
 import io
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean, median
 from unittest.mock import patch
 
 import steplens
-from benchmarks import ledger
+from benchmarks import browser, ledger
 from steplens.loaders.live.turn import Turn
+from tests.support.server import Server
 
 ACTIONS, ROUNDS = 200, 7
 
@@ -51,6 +53,27 @@ def _recorded(store):
     return spent, sum(ends), whole
 
 
+def _delays(folder, actions=14, settling=4):
+    """Seconds from the end of each step until a page that follows the run shows it."""
+    agent, delays = ledger.agent(actions, pause=1.3), []
+    with (
+        Server(folder / "live", folder / "log") as server,
+        browser.browser() as chrome,
+        browser.fresh_page(chrome) as page,
+        contextlib.redirect_stderr(io.StringIO()),
+        steplens.record(agent, store=server.store) as recording,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(agent.run, ledger.TASK)
+        while not agent.model.called_at:
+            time.sleep(0.01)
+        page.goto(recording.url)
+        for number in range(settling, actions):
+            browser.wait_for_text(page, ledger.mark(number))
+            delays.append(time.time() - agent.memory.steps[number].timing.end_time)
+    return delays
+
+
 def measure(folder: Path) -> list[tuple[str, str]]:
     store = folder / "recording"
     _recorded(store)
@@ -62,15 +85,17 @@ def measure(folder: Path) -> list[tuple[str, str]]:
     each = 1000 * median(mean(spent) + ends / ACTIONS for _, spent, ends, _ in rounds)
     plain, recorded = min(found[0] for found in rounds), min(found[3] for found in rounds)
     size = sum(path.stat().st_size for path in store.glob("steplens.db")) / (ROUNDS + 1)
+    delays = _delays(folder)
     return [
-        ("Recording, mean per step, start and end included", f"{each:.2f} ms"),
+        ("Recording, mean per step, start and end included", f"{each:.2f} ms (target 1.5 ms)"),
         (
             "Recording, at steps 20 and 200",
-            f"{around(20):.2f} ms and {around(200):.2f} ms ({around(200) / around(20):.1f}×)",
+            f"{around(20):.2f} ms and {around(200):.2f} ms ({around(200) / around(20):.1f}×, target 2×)",
         ),
         (
             "The 200-step run, plain and recorded",
             f"{plain:.2f} s and {recorded:.2f} s ({1000 * (recorded - plain) / ACTIONS:.2f} ms a step)",
         ),
         ("A recorded run in the store", f"{size / 1e6:.2f} MB"),
+        ("From a step's end to a following page", f"{median(delays):.2f} s, at most {max(delays):.2f} s (target 1 s)"),
     ]

@@ -32,6 +32,7 @@ Record = dict[str, Json]
 Path = tuple[tuple[int, int], ...]
 
 _LONG = 200
+_SCALARS = frozenset({type(None), bool, int, float})
 _STEP_TYPES: dict[str, type[Step]] = {kind.kind: kind for kind in (Task, Plan, Action, Summary, Unknown)}
 _NOT_FACTS = ("steps", "messages", "id")
 _FRAME = ("record", "version", "texts", "in")
@@ -51,12 +52,14 @@ def _defaults(kind: Any) -> dict[str, object]:
 
 
 def _fields(value: Any, skip: tuple[str, ...] = ()) -> dict[str, Any]:
-    pairs = ((name, getattr(value, name), default) for name, default in _defaults(value.__class__).items())
-    return {name: item for name, item, default in pairs if name not in skip and not _is_default(item, default)}
-
-
-def _is_default(item: object, default: object) -> bool:
-    return item is default or (type(item) is type(default) and item == default)
+    """Those that differ from their defaults."""
+    return {
+        name: item
+        for name, default in _defaults(value.__class__).items()
+        if name not in skip
+        and (item := getattr(value, name)) is not default
+        and (type(item) is not type(default) or item != default)
+    }
 
 
 class Writer:
@@ -101,6 +104,8 @@ class Writer:
         return record
 
     def _pack(self, value: Any) -> Json:
+        if type(value) in _SCALARS or (type(value) is str and len(value) < _LONG):
+            return value
         if isinstance(value, bytes) or (isinstance(value, str) and len(value) >= _LONG):
             if isinstance(value, str) and value.startswith(OBSERVATION_HEAD):
                 known = self._texts.get(value.removeprefix(OBSERVATION_HEAD))
@@ -115,7 +120,7 @@ class Writer:
             return {"$": packed} if "$" in packed else packed
         if isinstance(value, list | tuple):
             return [self._pack(item) for item in value]
-        if value is None or isinstance(value, str | int | float):
+        if isinstance(value, str | int | float):
             return value
         return self._pack(_fields(value))
 

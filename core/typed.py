@@ -17,20 +17,20 @@ _Convert = Callable[[Json], Any]
 
 def typed_fields(owner: type, body: dict[str, Json]) -> dict[str, Any]:
     """Keyword arguments for `owner`. Raises ValueError."""
-    hints, converted = _hints(owner), {}
+    converters, converted = _converters(owner), {}
     for name, value in body.items():
-        if name not in hints:
+        if name not in converters:
             raise ValueError(f"{owner.__name__} has no field {name!r}")
         try:
-            converted[name] = _converter(hints[name])(value)
+            converted[name] = converters[name](value)
         except TypeError as error:
             raise ValueError(f"{owner.__name__}.{name}: {error}") from error
     return converted
 
 
 @cache
-def _hints(owner: Any) -> dict[str, Any]:
-    return get_type_hints(owner)
+def _converters(owner: Any) -> dict[str, _Convert]:
+    return {name: _converter(hint) for name, hint in get_type_hints(owner).items()}
 
 
 @cache
@@ -44,13 +44,14 @@ def _converter(hint: Any) -> _Convert:
     if origin is Literal:
         return lambda value: _chosen(value, arguments)
     if origin is tuple:
-        return lambda value: tuple(map(_converter(arguments[0]), _checked(value, list)))
+        each = _converter(arguments[0])
+        return lambda value: tuple(map(each, _checked(value, list)))
     if hint is bytes:
         return lambda value: base64.b64decode(_checked(value, str))
     if isinstance(hint, type) and is_dataclass(hint):
         return lambda value: hint(**typed_fields(hint, _checked(value, dict)))
     if origin is None and issubclass(hint, tuple):
-        names = list(_hints(hint))
+        names = list(get_type_hints(hint))
         return lambda value: hint(**typed_fields(hint, dict(zip(names, _checked(value, list), strict=True))))
     kinds = (float, int) if hint is float else (origin or hint,)
     return lambda value: _checked(value, *kinds)

@@ -5,14 +5,26 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from platformdirs import user_data_path
-from sqlalchemy import URL, Connection, Engine, QueuePool, StaticPool, Table, create_engine, inspect, make_url
+from sqlalchemy import (
+    URL,
+    ClauseElement,
+    Connection,
+    Engine,
+    QueuePool,
+    StaticPool,
+    Table,
+    create_engine,
+    inspect,
+    make_url,
+)
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from steplens.errors import InputError
@@ -87,10 +99,27 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction."""
-        if self.readonly:
-            raise StoreError(f"The store at {self.label} is open for reading only.")
+        self._check_writable()
         with self._explained(), self._engine.begin() as connection:
             yield connection
+
+    @contextmanager
+    def writing_directly(self) -> Iterator[Callable[[ClauseElement, dict[str, Any]], int]]:
+        """One transaction on the driver's own connection, which takes half the time of `writing` for a small change.
+
+        It gives a function that runs a constant statement with plain values, and says how many rows changed.
+        """
+        self._check_writable()
+        driver = self._engine.dialect.loaded_dbapi
+        with self._explained(driver.Error), closing(self._engine.raw_connection()) as connection:
+            cursor = connection.cursor()
+
+            def execute(statement: ClauseElement, values: dict[str, Any]) -> int:
+                cursor.execute(_sql(statement, self._engine.name), values)
+                return cursor.rowcount
+
+            yield execute
+            connection.commit()
 
     def freeze(self, connection: Connection) -> None:
         """Make a new connection see the database as it is now, whatever others write while it reads."""
@@ -102,11 +131,15 @@ class Database:
         dialect = import_module(f"sqlalchemy.dialects.{self._engine.name}")
         return cast("postgresql.Insert | sqlite.Insert", dialect.insert(table))
 
+    def _check_writable(self) -> None:
+        if self.readonly:
+            raise StoreError(f"The store at {self.label} is open for reading only.")
+
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, driver_error: type[Exception] = SQLAlchemyError) -> Iterator[None]:
         try:
             yield
-        except (SQLAlchemyError, OSError) as error:
+        except (SQLAlchemyError, OSError, driver_error) as error:
             cause = one_line(str(getattr(error, "orig", None) or error), 300).rstrip(".")
             raise StoreError(f"The store at {self.label} can't be used: {cause}.") from error
 
@@ -147,6 +180,12 @@ class Database:
                 config = Config(attributes={"connection": connection})
                 config.set_main_option("script_location", "steplens.store:migrations")
                 command.upgrade(config, schema.REVISION)
+
+
+@lru_cache
+def _sql(statement: ClauseElement, database: str) -> str:
+    style = "named" if database == "sqlite" else "pyformat"
+    return str(statement.compile(dialect=import_module(f"sqlalchemy.dialects.{database}").dialect(paramstyle=style)))
 
 
 def default_folder() -> Path:

@@ -16,7 +16,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, bindparam, case, delete, select, update
+from sqlalchemy import (
+    Connection,
+    Insert,
+    Integer,
+    Row,
+    and_,
+    bindparam,
+    case,
+    delete,
+    literal_column,
+    null,
+    select,
+    update,
+)
 
 from steplens import records
 from steplens.errors import InputError
@@ -34,16 +47,17 @@ _CACHED_BYTES = 128_000_000
 _CACHED_RUNS = 32
 _DRAFT_CHARACTERS = 50_000
 
+_ONE = literal_column("1", Integer)
 _ADD_CHUNK = chunks.insert()
 _ADVANCE = (
     update(runs)
     .where(runs.c.id == bindparam("run"), runs.c.length == bindparam("had"))
     .values(
-        length=runs.c.length + 1,
-        revision=runs.c.revision + 1,
+        length=runs.c.length + _ONE,
+        revision=runs.c.revision + _ONE,
         running=bindparam("goes_on"),
         seen=bindparam("now"),
-        draft=None,
+        draft=null(),
     )
 )
 
@@ -84,6 +98,10 @@ class Runs(Database):
     def _cache(self) -> OrderedDict[str, _Cached]:
         return OrderedDict()
 
+    @cached_property
+    def _new_run(self) -> Insert:
+        return self.insert(runs).on_conflict_do_nothing()
+
     def get(self, run_id: str) -> Run:
         """The same object each time, for as long as the run is unchanged and in the cache."""
         root, within = self.split_id(run_id)
@@ -118,12 +136,11 @@ class Runs(Database):
 
     def append(self, run_id: str, number: int, body: bytes, *, running: bool) -> None:
         """Add chunk `number` to a run, unless it is already there. Chunk 1 starts the run."""
-        with self.writing() as connection:
+        with self.writing_directly() as execute:
             if number == 1:
-                self._create(connection, run_id, length=0, running=False, seen=0)
-            change = {"run": run_id, "had": number - 1, "goes_on": running, "now": time.time()}
-            if connection.execute(_ADVANCE, change).rowcount:
-                connection.execute(_ADD_CHUNK, {"run_id": run_id, "number": number, "body": body})
+                execute(self._new_run, _new_row(run_id, length=0, running=False, seen=0, name=None, draft=None))
+            if execute(_ADVANCE, {"run": run_id, "had": number - 1, "goes_on": running, "now": time.time()}):
+                execute(_ADD_CHUNK, {"run_id": run_id, "number": number, "body": body})
                 return
         if (length := self.length(run_id)) < number:
             raise OutOfOrder(f"Run {run_id} has {length} chunks, so chunk {number} can't come next.")
@@ -169,8 +186,7 @@ class Runs(Database):
 
     def _create(self, connection: Connection, run_id: str, **values: Any) -> bool:
         """Whether the run is new."""
-        row = {"id": run_id, "added": time.time(), "revision": 0, "edition": secrets.token_hex(4), **values}
-        return bool(connection.execute(self.insert(runs).on_conflict_do_nothing().returning(runs.c.id), row).all())
+        return bool(connection.execute(self._new_run.returning(runs.c.id), _new_row(run_id, **values)).all())
 
     def _write(self, connection: Connection, run_id: str, bodies: list[bytes], *, running: bool, seen: float) -> int:
         """Make `bodies` all of the run's chunks, and give its new revision."""
@@ -232,6 +248,10 @@ def compressed(run: Run) -> list[bytes]:
     return [
         zlib.compress(b"[" + b",".join(group) + b"]") for group in _grouped(map(records.dumps, records.encode(run)))
     ]
+
+
+def _new_row(run_id: str, **values: Any) -> dict[str, Any]:
+    return {"id": run_id, "added": time.time(), "revision": 0, "edition": secrets.token_hex(4), **values}
 
 
 def _grouped(pieces: Iterable[bytes]) -> Iterator[list[bytes]]:

@@ -74,7 +74,7 @@ class Journal:
 
     def _commit(self) -> None:
         if self._pending and not self.broken:
-            body = zlib.compress(records.dumps(self._pending), _COMPRESSION)
+            body = _compressed(records.dumps(self._pending))
             chunk = Chunk(self.run_id, self._length + 1, not self._stopped.is_set(), body)
             self._draft, self._pending, self._length = [], [], chunk.number
             self.courier.send(chunk)
@@ -88,3 +88,10 @@ class Journal:
                 told, when = (length, len(pieces)), time.monotonic()
                 with suppress(Exception):  # The next chunk meets the same fault, and reports it.
                     self.courier.destination.pulse(self.run_id, length, "".join(pieces) or None)
+
+
+def _compressed(data: bytes) -> bytes:
+    """With tables no larger than the data needs: for one step, setting up the full ones takes half of the time."""
+    bits = min(max(len(data).bit_length(), 9), zlib.MAX_WBITS)
+    packer = zlib.compressobj(_COMPRESSION, wbits=bits, memLevel=bits - 7)
+    return packer.compress(data) + packer.flush()

@@ -15,6 +15,7 @@ MAX_ITEMS = 20_000
 """In one value. A step's result can be a whole data set, of which the model saw only the start."""
 CUT = "…"
 
+_AS_THEY_ARE = frozenset({type(None), str, bool, float})
 _DEPTH = 40
 _LONGEST_INTEGER_BITS = 14_000  # Python refuses to print or parse more than 4,300 digits.
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
@@ -29,7 +30,7 @@ def text(value: object) -> str:
 
 def plain(value: object) -> Json:
     """Containers and data classes keep their structure. Any other object is its text: its attributes may hold keys."""
-    return _Flattener().plain(value)
+    return value if type(value) in _AS_THEY_ARE else _Flattener().plain(value)
 
 
 class _Flattener:
@@ -39,7 +40,7 @@ class _Flattener:
 
     def plain(self, value: Any) -> Json:
         self._room -= 1
-        if value is None or type(value) in (str, bool, float):
+        if type(value) in _AS_THEY_ARE:
             return value
         if type(value) is int:
             return value if value.bit_length() < _LONGEST_INTEGER_BITS else hex(value)

@@ -57,6 +57,15 @@ def test_a_failed_write_leaves_none_of_its_runs(store, monkeypatch):
     assert store.count() == 0
 
 
+def test_a_chunk_that_the_database_refuses_is_not_counted_and_can_come_again(store):
+    append(store, 1)
+    with pytest.raises(StoreError, match=r"(?i)not.null"):
+        store.append(ID, 2, None, running=True)
+    assert store.length(ID) == 1
+    append(store, 2)
+    assert store.get(ID).steps == small().steps[:2]
+
+
 def test_a_row_has_the_runs_figures(store):
     store.add(small())
     [row] = store.rows()

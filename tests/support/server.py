@@ -6,6 +6,8 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 STEPLENS = os.environ.get("STEPLENS_PROGRAM", str(Path(sys.executable).with_name("steplens")))
@@ -34,9 +36,10 @@ class Server:
             self.process = subprocess.Popen(self._command, env=self._env, cwd=self.log.parent, stdout=log, stderr=log)
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
-                    return self
+            with suppress(OSError), closing(HTTPConnection("127.0.0.1", self.port, timeout=10)) as probe:
+                probe.request("GET", "/_stcore/health")  # The port is taken some seconds before it is served.
+                probe.getresponse().read()
+                return self
             time.sleep(0.05)
         self.stop()
         raise RuntimeError(f"The server did not start:\n{self.log.read_text()}")

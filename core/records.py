@@ -15,10 +15,13 @@ before it; an object of the user's with the key `$` is wrapped as `{"$": {...}}`
 import base64
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields, is_dataclass, replace
 from functools import cache
 from typing import Any
+
+import orjson
 
 from steplens.edits import Edit
 from steplens.errors import MAX_DEPTH, MAX_STEPS, InputError
@@ -32,7 +35,7 @@ Record = dict[str, Json]
 Path = tuple[tuple[int, int], ...]
 
 _LONG = 200
-_SCALARS = frozenset({type(None), bool, int, float})
+_SCALARS = frozenset({type(None), bool, int})
 _STEP_TYPES: dict[str, type[Step]] = {kind.kind: kind for kind in (Task, Plan, Action, Summary, Unknown)}
 _NOT_FACTS = ("steps", "messages", "id")
 _FRAME = ("record", "version", "texts", "in")
@@ -41,6 +44,18 @@ _FRAME = ("record", "version", "texts", "in")
 def dumps(value: Json, *, sort_keys: bool = False) -> bytes:
     """JSON by the standard library, which keeps NaN, huge integers and lone surrogates; orjson does not."""
     return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys).encode()
+
+
+class _NotFinite(float):
+    """orjson writes NaN and infinity as null, but refuses a subclass of float."""
+
+
+def encoded(batch: list[Record]) -> bytes:
+    """A `Writer`'s records as JSON, by orjson unless they hold a value that only `dumps` keeps."""
+    try:
+        return orjson.dumps(batch)
+    except orjson.JSONEncodeError:
+        return dumps(batch)
 
 
 @cache
@@ -120,7 +135,9 @@ class Writer:
             return {"$": packed} if "$" in packed else packed
         if isinstance(value, list | tuple):
             return [self._pack(item) for item in value]
-        if isinstance(value, str | int | float):
+        if isinstance(value, float):
+            return value if math.isfinite(value) else _NotFinite(value)
+        if isinstance(value, str | int):
             return value
         return self._pack(_fields(value))
 

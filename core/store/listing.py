@@ -7,7 +7,7 @@ never looks up prices; whoever lists the runs next brings the rows that are behi
 import math
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, literal, or_, select
@@ -87,11 +87,17 @@ class Listing(Runs):
             if name is None:
                 self._note(connection, run_id, revision, row)
 
-    def append(self, run_id: str, number: int, body: bytes, *, running: bool) -> None:
-        """A run's figures are worked out when it stops, so that no list has to."""
+    def append(self, run_id: str, number: int, body: bytes, *, running: bool, whole: Run | None = None) -> None:
+        """A run's figures are worked out when it stops, so that no list has to: from `whole`, if the writer has it."""
         super().append(run_id, number, body, running=running)
         if not running:
-            self._summarise(run_id, priced=False)
+            head = self._head(run_id)
+            if whole is None or head.length != number:
+                self._summarise(run_id, priced=False)
+                return
+            row = _figures(replace(whole, id=run_id, name=head.name or whole.name), priced=False)
+            with self.writing() as connection:
+                self._note(connection, run_id, head.revision, row)
 
     def rows(self, search: str = "", *, limit: int | None = None, offset: int = 0) -> list[RunRow]:
         """Newest first. Each word of `search` must be in the id, title, file name, model, tasks, answers or errors."""

@@ -76,7 +76,8 @@ def to_step(live: Any, album: Album) -> Step:
     step = read_step(raw, _shape(live, raw))
     if isinstance(step, Task | Action):
         pictures = next((found for key in _PICTURE_KEYS if (found := getattr(live, key, None))), ())
-        step = replace(step, images=tuple(map(album.current, pictures if isinstance(pictures, list | tuple) else ())))
+        if pictures and isinstance(pictures, list | tuple):
+            step = replace(step, images=tuple(map(album.current, pictures)))
     if getattr(type(live), "to_messages", None) not in _STOCK_RENDERING:
         own = messages_of(live, album)
         if [(m.role, m.text) for m in own] != [(m.role, m.text) for m in render(step)]:

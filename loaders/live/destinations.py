@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from steplens.client import Client, ServerError
 from steplens.errors import InputError
 from steplens.links import address
+from steplens.model import Run
 from steplens.store import Store, StoreError
 
 PATIENCE = 5.0
@@ -20,6 +21,8 @@ class Chunk(NamedTuple):
     number: int
     running: bool
     body: bytes
+    whole: Run | None = None
+    """The run that stops with this chunk, which spares a store reading it back."""
 
 
 class Unavailable(Exception):
@@ -59,7 +62,7 @@ class Local:
 
     def deliver(self, chunk: Chunk) -> None:
         try:
-            self._store.append(chunk.run_id, chunk.number, chunk.body, running=chunk.running)
+            self._store.append(chunk.run_id, chunk.number, chunk.body, running=chunk.running, whole=chunk.whole)
         except StoreError as error:
             raise Unavailable(str(error)) from error
         except InputError as error:

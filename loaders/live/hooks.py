@@ -144,6 +144,7 @@ class Hook:
             self.journal.stop()  # The run was deleted since its last turn.
         self.journal = recording.new_journal()
         self.capture = Capture(self.journal)
+        self.journal.so_far = self.capture.run
         turn = Turn(self._agent, self.journal, self.capture, nested=False)
         with self.journal.change():
             self.journal.start()

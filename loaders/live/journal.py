@@ -4,12 +4,13 @@ import secrets
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from steplens import records
 from steplens.loaders.live.courier import Courier
 from steplens.loaders.live.destinations import Chunk
+from steplens.model import Run
 from steplens.store import LOST_AFTER
 
 _DRAFT_EVERY = 0.2
@@ -23,6 +24,8 @@ class Journal:
         self.writer = records.Writer()
         self.lock = threading.RLock()
         self.broken = False
+        self.so_far: Callable[[], Run] | None = None
+        """Gives the run that the records amount to."""
         self._pending: list[records.Record] = []
         self._length = 0
         self._draft: list[str] = []
@@ -59,6 +62,7 @@ class Journal:
             yield
         except (KeyboardInterrupt, SystemExit) as interrupt:
             self.stop()
+            self.so_far = None
             self._pending = [records.Writer().facts(state="failed", failure=type(interrupt).__name__)]
             self._commit()
             self.broken = True
@@ -74,8 +78,10 @@ class Journal:
 
     def _commit(self) -> None:
         if self._pending and not self.broken:
-            body = _compressed(records.dumps(self._pending))
-            chunk = Chunk(self.run_id, self._length + 1, not self._stopped.is_set(), body)
+            body = _compressed(records.encoded(self._pending))
+            running = not self._stopped.is_set()
+            whole = None if running or self.so_far is None else self.so_far()
+            chunk = Chunk(self.run_id, self._length + 1, running, body, whole)
             self._draft, self._pending, self._length = [], [], chunk.number
             self.courier.send(chunk)
 

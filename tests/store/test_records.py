@@ -34,6 +34,13 @@ def test_any_json_comes_back(value, text):
     assert records.decode(json.loads(records.document(run))["records"]) == run
 
 
+@pytest.mark.parametrize("value", ["é", 0.1, float("nan"), -float("inf"), 2**64, -(2**80), "\ud800", {"\udc00": 1}])
+def test_a_recorded_chunk_keeps_values_that_orjson_would_not(value):
+    run = Run(steps=(Action(position=1, raw={"it": [value]}),))
+    again = records.decode(json.loads(records.encoded(list(records.encode(run)))))
+    assert repr(again.steps[0].raw) == repr({"it": [value]})
+
+
 def test_every_fixture_comes_back_with_its_id():
     for path in sorted(FIXTURES.glob("*/*.json")):
         for run in steplens.load_all(path):

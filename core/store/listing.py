@@ -91,13 +91,7 @@ class Listing(Runs):
         """A run's figures are worked out when it stops, so that no list has to: from `whole`, if the writer has it."""
         super().append(run_id, number, body, running=running)
         if not running:
-            head = self._head(run_id)
-            if whole is None or head.length != number:
-                self._summarise(run_id, priced=False)
-                return
-            row = _figures(replace(whole, id=run_id, name=head.name or whole.name), priced=False)
-            with self.writing() as connection:
-                self._note(connection, run_id, head.revision, row)
+            self._summarise(run_id, priced=False, known=None if whole is None else (number, whole))
 
     def rows(self, search: str = "", *, limit: int | None = None, offset: int = 0) -> list[RunRow]:
         """Newest first. Each word of `search` must be in the id, title, file name, model, tasks, answers or errors."""
@@ -125,12 +119,17 @@ class Listing(Runs):
         with self.reading() as connection:
             return connection.execute(select(func.count()).select_from(_LISTED).where(*_matching(search))).scalar_one()
 
-    def _summarise(self, run_id: str, *, priced: bool) -> dict[str, Any]:
-        revision = self._head(run_id).revision
-        row = _figures(self.get(run_id), priced=priced)
+    def _summarise(self, run_id: str, *, priced: bool, known: tuple[int, Run] | None = None) -> dict[str, Any]:
+        """`known` is a number of chunks and the run that they amount to, which serves unless more have come."""
+        head = self._head(run_id)
+        if known and known[0] == head.length:
+            run = replace(known[1], id=run_id, name=head.name or known[1].name)
+        else:
+            run = self.get(run_id)
+        row = _figures(run, priced=priced)
         if not self.readonly:
             with self.writing() as connection:
-                self._note(connection, run_id, revision, row)
+                self._note(connection, run_id, head.revision, row)
         return row
 
     def _refresh(self) -> dict[str, dict[str, Any]]:

@@ -41,6 +41,23 @@ class BrokenError(Exception):
     """The line after a broken one, if it was taken for a part of the broken value."""
 
 
+def cut(whole: dict[str, Json] | list[Json], key: str | None, last: Json) -> CutDict | CutList:
+    """What was read of a container, with `last`, the part of a member that it broke in, if there is any."""
+    if isinstance(whole, list):
+        return CutList(whole if last is None else [*whole, last])
+    return CutDict(whole if key is None or last is None else whole | {key: last})
+
+
+def nests_within(value: Json, levels: int) -> bool:
+    """Whether a list or object, as `json` gives it, has at most this many levels, its own included."""
+    level = [value]
+    for _ in range(levels):
+        members = (item.values() if type(item) is dict else item for item in level)
+        if not (level := [inner for group in members for inner in group if type(inner) in (dict, list)]):
+            return True
+    return False
+
+
 def too_deep() -> InputError:
     return InputError(f"It is past the limit of {MAX_DEPTH} levels of nesting.")
 

@@ -13,11 +13,11 @@ from steplens.loaders.cursor import (
     PROMPT_KEY,
     BrokenError,
     Cursor,
-    CutDict,
-    CutList,
     CutText,
     Grammar,
     check_length,
+    cut,
+    nests_within,
     too_deep,
 )
 from steplens.model import Json
@@ -52,8 +52,9 @@ class JsonText(Grammar):
             except (ValueError, RecursionError):
                 pass
             else:
-                if depth + text.count("[", start, cursor.pos) + text.count("{", start, cursor.pos) > MAX_DEPTH:
-                    _check_depth(value, depth)
+                brackets = text.count("[", start, cursor.pos) + text.count("{", start, cursor.pos)
+                if depth + brackets > MAX_DEPTH and not nests_within(value, MAX_DEPTH - depth):
+                    raise too_deep()
                 return value
         cursor.pos += 1
         return self._list(depth + 1) if opening == "[" else self._object(depth + 1)
@@ -77,7 +78,7 @@ class JsonText(Grammar):
                 check_length(items)
                 self._separator("]")
         except BrokenError as error:
-            error.partial = CutList(items if error.partial is None else [*items, error.partial])
+            error.partial = cut(items, None, error.partial)
             raise
         return items
 
@@ -98,7 +99,7 @@ class JsonText(Grammar):
                 check_length(fields)
                 self._separator("}")
         except BrokenError as error:
-            error.partial = CutDict(fields if key is None or error.partial is None else fields | {key: error.partial})
+            error.partial = cut(fields, key, error.partial)
             raise
         return fields
 
@@ -143,12 +144,3 @@ class JsonText(Grammar):
             raise BrokenError
         cursor.pos = match.end()
         return match[0] if len(match[0]) > _LONGEST_NUMBER else _scan(match[0])[0]  # Python converts no longer ones.
-
-
-def _check_depth(value: Json, depth: int) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH - depth):
-        members = (item.values() if type(item) is dict else item for item in level)
-        if not (level := [inner for group in members for inner in group if type(inner) in (dict, list)]):
-            return
-    raise too_deep()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from steplens.errors import MAX_DEPTH, InputError
 from steplens.loaders import reprs
+from steplens.loaders.cursor import nests_within
 from steplens.model import Json
 
 _YEAR_2286 = 10**10
@@ -44,17 +45,8 @@ def decoded(value: Json) -> Json:
             found = json.loads(value)
         except (ValueError, RecursionError):
             return value
-        return found if _is_shallow(found) else value
+        return found if nests_within(found, MAX_DEPTH // 2) else value
     return value
-
-
-def _is_shallow(value: Json) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH // 2):
-        nested = (item.values() if isinstance(item, dict) else item for item in level)
-        if not (level := [inner for item in nested for inner in item if isinstance(inner, dict | list)]):
-            return True
-    return False
 
 
 def from_repr(value: Json) -> Json:

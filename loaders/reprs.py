@@ -12,7 +12,7 @@ import codecs
 import re
 
 from steplens.errors import MAX_DEPTH, InputError
-from steplens.loaders.cursor import BrokenError, Cursor, CutDict, CutList, Grammar, check_length, too_deep
+from steplens.loaders.cursor import BrokenError, Cursor, Grammar, check_length, cut, too_deep
 from steplens.model import Json
 
 ARGUMENTS = "_args"
@@ -152,7 +152,7 @@ class Reprs(Grammar):
                 if not cursor.take(",") and cursor.peek() != _CLOSERS[opening]:
                     raise BrokenError
         except BrokenError as error:
-            error.partial = _cut(fields if opening == "{" or name is not None else items, key, error.partial)
+            error.partial = cut(fields if opening == "{" or name is not None else items, key, error.partial)
             raise
         if fields or (opening == "{" and not items):
             return fields | {ARGUMENTS: items} if items else fields
@@ -172,12 +172,6 @@ class Reprs(Grammar):
         if start == end and not field:
             raise BrokenError
         return cursor.text[start:end].rstrip()
-
-
-def _cut(whole: dict[str, Json] | list[Json], key: str | None, last: Json) -> CutDict | CutList:
-    if isinstance(whole, list):
-        return CutList(whole if last is None else [*whole, last])
-    return CutDict(whole if key is None or last is None else whole | {key: last})
 
 
 def _opaque_end(text: str, start: int, field: bool) -> int:

@@ -1,6 +1,6 @@
 """What a run cost, or would have cost with other prompts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -35,6 +35,9 @@ class Pricing:
         window = context_window(self.model or model or run.model)
         is_own = self.model in (None, model or run.model)
         return None if window and is_own and _largest_cache_read(run) > window else window
+
+    def caches_any(self, runs: Iterable[Run]) -> bool:
+        return any(self.cache_for(run).mode != "none" for run in runs)
 
     def cache_for(self, run: Run) -> Cache:
         """By default, what the recorded cached tokens show, or else what the provider does unasked."""

@@ -56,6 +56,11 @@ class Tuning:
                 frontier.append(score)
         return frontier
 
+    @property
+    def shortlist(self) -> list[Score]:
+        """No pruning, the best, then the frontier from its safest end; each once."""
+        return list(dict.fromkeys([self.unpruned, *filter(None, [self.best]), *reversed(self.frontier)]))
+
     def as_json(self) -> dict[str, Json]:
         held_out = [
             {"runs": fold.runs, "chosen": fold.chosen and fold.chosen.as_json(), "unpruned": fold.unpruned.as_json()}
@@ -122,7 +127,7 @@ class _Search:
         """`none` first."""
         runs = [self._runs[place] for place in places]
         verified = sum(len(references_of(run)) for run in runs) >= ENOUGH_REFERENCES
-        cached = any(self._pricing.cache_for(run).mode != "none" for run in runs)
+        cached = self._pricing.caches_any(runs)
         first = ["none", *_grid(runs, cached), *(_others(runs, self._max_context) if verified else ())]
         self._expected = max(self._expected, (len(first) + 20) * len(self._runs))
         tried = {policy: self.score(policy, places) for policy in first}

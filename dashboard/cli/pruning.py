@@ -50,8 +50,8 @@ def _pricing(cache: CacheMode | None, price: str | None, model: str | None) -> P
     return Pricing(model, None if price is None else parse_prices(price), cache)
 
 
-def _caveats(runs: Sequence[Run], pricing: Pricing, baseline: Score) -> bool:
-    """Warns of what the figures lack, and says whether a cache is at work."""
+def _caveats(runs: Sequence[Run], pricing: Pricing, baseline: Score) -> None:
+    """Warns of what the figures lack."""
     if baseline.cost_usd is None:
         named = next((run.model for run in runs if run.model and not pricing.prices_for(run)), None)
         cause = f"No price is known for {one_line(named)}" if named else "A model is not named"
@@ -63,7 +63,6 @@ def _caveats(runs: Sequence[Run], pricing: Pricing, baseline: Score) -> bool:
             warn(f"Run {number}: " * (len(runs) > 1) + f"{finding.message}.")
     if family_tokens(runs).estimated:
         warn("Some token counts are not recorded, and are estimated from the text.")
-    return any(pricing.cache_for(run).mode != "none" for run in runs)
 
 
 @click.command()
@@ -91,7 +90,8 @@ def prune(
         for name in callbacks:
             results.append([replace(simulation_of(run, _callback(name), pricing), policy=name) for run in runs])
     baseline, *scores = (total(simulation.score for simulation in result) for result in results)
-    cached = _caveats(runs, pricing, baseline)
+    _caveats(runs, pricing, baseline)
+    cached = pricing.caches_any(runs)
     if as_json:
         print_json([score.as_json() | {"lost": _lost(own)} for score, own in zip(scores, results[1:], strict=True)])
         return
@@ -171,14 +171,15 @@ def tune(
     pricing, runs = _pricing(**terms), read_runs(sources, pick, store)
     with _progress(f"Trying policies on {plural(len(runs), 'run')}") as progress:
         result = tuning.tune(runs, pricing, max_context, progress)
-    cached = _caveats(runs, pricing, result.unpruned)
+    _caveats(runs, pricing, result.unpruned)
+    cached = pricing.caches_any(runs)
     answer, notes = verdict.recommendation(result, cached=cached)
     if as_json:
         print_json(result.as_json() | {"verdict": " ".join([f"{answer}.", *notes])})
         return
     _print_if_pruned(runs)
     print_text("\n".join([answer, *notes, *filter(None, [verdict.held_out_verdict(result, cached=cached)]), ""]))
-    _print_scores(list(dict.fromkeys([result.unpruned, *filter(None, [result.best]), *reversed(result.frontier)])))
+    _print_scores(result.shortlist)
     if result.best and result.best.policy != "none":
         print_text(f"\nTo apply it: steplens callback '{result.best.policy}' > pruning_callback.py")
     print_text(f"\n{verdict.CAVEAT}")

@@ -20,10 +20,14 @@ Binding = dict[str, Any]
 """Keyword arguments for a widget. Pass it no `value`, `index` or `default` of your own."""
 
 
+def current() -> dict[str, Any]:
+    """Every parameter, with the list of its values."""
+    return {name: st.query_params.get_all(name) for name in st.query_params}
+
+
 def write(**values: str | int | float | Sequence[str] | None) -> None:
     """Change parameters as one step of the browser's history. None removes one."""
-    merged: dict[str, Any] = {name: st.query_params.get_all(name) for name in st.query_params}
-    merged |= {name.removesuffix("_"): value for name, value in values.items()}
+    merged: dict[str, Any] = current() | {name.removesuffix("_"): value for name, value in values.items()}
     st.query_params.from_dict({name: value for name, value in merged.items() if value is not None and value != []})
 
 

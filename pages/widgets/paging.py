@@ -27,7 +27,7 @@ def linked_page(items: Sequence[_T], size: int, screen: str) -> tuple[Sequence[_
     """The items on the page that the address names, and the links that `pager` in controls.js draws."""
     last = max((len(items) - 1) // size + 1, 1)
     page = min(max(address.read("page", 1, int), 1), last)
-    query: dict[str, Any] = {name: st.query_params.get_all(name) for name in st.query_params}
+    query = address.current()
 
     def to(number: int) -> str | None:
         return (

@@ -94,8 +94,7 @@ def show_problem(message: str) -> None:
 
 def here(**changes: str | int | Sequence[str] | None) -> str:
     """This screen's address with some parameters changed."""
-    query: dict[str, Any] = {name: st.query_params.get_all(name) for name in st.query_params}
-    return links.address("pruning", **query | changes)
+    return links.address("pruning", **address.current() | changes)
 
 
 @derived

@@ -30,7 +30,7 @@ def show(store: Store, stored: int) -> None:
     outcomes = Counter(row.status for row in rows)
     models = Counter(row.model for row in rows if row.model)
     data = {
-        "query": {name: st.query_params.get_all(name) for name in st.query_params},
+        "query": address.current(),
         "order": query.order,
         "stored": stored,
         "totals": _totals(listed),

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 
 from steplens.describe import STATUS_WORDS
 from steplens.store import RunRow
+from steplens.totals import known_sum
 
 Bounds = tuple[float, float]
 """Both ends count."""
@@ -17,9 +18,7 @@ _BINS = 12
 
 
 def tokens_of(row: RunRow) -> int | None:
-    if row.input_tokens is None and row.output_tokens is None:
-        return None
-    return (row.input_tokens or 0) + (row.output_tokens or 0)
+    return known_sum((row.input_tokens, row.output_tokens))
 
 
 FIGURES: dict[str, Callable[[RunRow], float | None]] = {

@@ -35,7 +35,7 @@ def show_tuning(runs: Sequence[Run], pricing: Pricing, lineup: Lineup | None) ->
             help=f"The model's context window is {count(window)}.",
             **address.number("max_context", None, low=1),
         )
-    cached = any(pricing.cache_for(run).mode != "none" for run in runs)
+    cached = pricing.caches_any(runs)
 
     def opening(policy: str, view: str | None = None) -> str:
         shown = lineup.adding(parse(policy)) if lineup else Lineup((parse(policy),), 0)
@@ -61,13 +61,12 @@ def show_tuning(runs: Sequence[Run], pricing: Pricing, lineup: Lineup | None) ->
         markup.heading(f"{len(tuning.tried):,} policies tried", "click one to see it")
         link = here(run=runs[0].id, view=None, selected=None, policy=None) + "&policy="
         charts.show(_scatter(tuning), "tried", link=link, by="customdata")
-    listed = dict.fromkeys([tuning.unpruned, *filter(None, [best]), *reversed(tuning.frontier)])
     rows = (
         [
             el("span", markup.link(opening(score.policy), score.policy, css="mono"), " ", _badge(score is best)),
             *verdict.cells(score),
         ]
-        for score in listed
+        for score in tuning.shortlist
     )
     markup.show(markup.table(["Policy", *verdict.COLUMNS], rows, right=verdict.COLUMNS))
     if tuning.held_out:

@@ -49,11 +49,6 @@ def script(chosen: list[Cell], *, headings: bool = False) -> str:
     return GAP.join(cell.source(heading=headings) for cell in chosen)
 
 
-def full_code(run: Run) -> str:
-    """Exactly what smolagents' `return_full_code()` gives, code that failed included."""
-    return GAP.join(action.code for action in run.actions if action.code is not None)
-
-
 def notebook(run: Run, chosen: list[Cell], *, headings: bool = False) -> str:
     """A Jupyter notebook with the observations as outputs. Tasks are raw cells: Markdown would fetch what they name."""
     written: list[dict[str, Json]] = []

@@ -2,19 +2,16 @@ import json
 
 from playwright.sync_api import expect
 
-from steplens.builder import RunBuilder
 from steplens.model import Action, Error, Task
 from steplens.store import Store
 from tests.support import EXPECTED, FIXTURES
+from tests.support.runs import build
 
 WHOLE = EXPECTED["1.26.0/code_mixed"]["return_full_code"]
 
 
 def stored(server, *steps):
-    builder = RunBuilder()
-    for step in steps:
-        builder.add(step)
-    return Store(server.store).add(builder.build())
+    return Store(server.store).add(build(*steps))
 
 
 def downloaded(page, button):

@@ -16,8 +16,9 @@ from steplens.model import Action, Task
 from steplens.store import Store
 from tests.support import FIXTURES
 from tests.support.agents import ScriptedModel, code, code_agent
+from tests.support.runs import build
 from tests.support.server import Server
-from tests.viewer.runs import HOSTILE, build, hostile, long, picture, stock, varied
+from tests.viewer.runs import HOSTILE, hostile, long, picture, stock, varied
 
 
 @pytest.fixture

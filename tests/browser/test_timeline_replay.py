@@ -10,12 +10,12 @@ from steplens import load
 from steplens.dashboard.replay import replay_html
 from steplens.prompts import prompts_of
 from steplens.pruning.comparison import comparison
-from steplens.script import full_code
 from steplens.search import search
 from steplens.store import Note
 from steplens.text import clean
 from tests.support import FIXTURES
-from tests.viewer.runs import HOSTILE, QUERIES, build, hostile, long, stock, varied
+from tests.support.runs import build, full_code
+from tests.viewer.runs import HOSTILE, QUERIES, hostile, long, stock, varied
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 """Runs for these tests: made by real agents, or put together from steps where no agent could make them."""
 
 import steplens
-from steplens.builder import RunBuilder
 from steplens.findings import findings
 from steplens.model import Action, Task
 from tests.support.agents import code, code_agent
+from tests.support.runs import build
 
 DONE = "final_answer('done')"
 
@@ -17,10 +17,7 @@ def run_of(*sources, **options):
 
 
 def built(*steps, **facts):
-    builder = RunBuilder()
-    for step in steps:
-        builder.add(Action(code=step, observation="ok") if isinstance(step, str) else step)
-    return builder.build(**facts)
+    return build(*(Action(code=step, observation="ok") if isinstance(step, str) else step for step in steps), **facts)
 
 
 def tasked(*steps, **facts):

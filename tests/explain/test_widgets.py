@@ -16,7 +16,7 @@ from steplens.pages.widgets.token_charts import _add_turns, thinned
 from steplens.totals import totals
 from tests.explain.runs import tasked
 from tests.support import FIXTURES
-from tests.viewer.runs import build
+from tests.support.runs import build
 
 
 def csv_rows(run):

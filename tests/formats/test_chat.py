@@ -8,10 +8,10 @@ import pytest
 from steplens import load, load_all
 from steplens.model import ToolCall, Usage
 from steplens.prompts import prompts_of, sent_prompts
-from steplens.script import full_code
 from steplens.totals import totals
 from tests.formats.chats import CHATS, OPENAI, opened
 from tests.support import EXPECTED, FIXTURES
+from tests.support.runs import full_code
 
 
 @pytest.mark.parametrize("dialect", CHATS)

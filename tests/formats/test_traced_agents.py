@@ -13,9 +13,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from steplens.loaders import openinference
 from steplens.prompts import prompts_of
-from steplens.script import full_code
 from steplens.totals import totals
 from tests.support.agents import ScriptedModel, code, code_agent, read_page, tool_agent
+from tests.support.runs import full_code
 
 
 class TracedModel(ScriptedModel):

@@ -3,7 +3,6 @@
 import itertools
 import subprocess
 import sys
-import time
 
 from PIL import Image
 from smolagents import ActionStep, TaskStep, TokenUsage
@@ -24,14 +23,6 @@ def sent(run):
     """Every prompt of a run, as `ScriptedModel.prompts` has them."""
     prompts = prompts_of(run)
     return [[(message.role, message.text) for message in prompts.at(call.step)] for call in prompts.calls]
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.02)
-    return found
 
 
 def picture(shade, mode="RGB"):

@@ -11,11 +11,12 @@ import steplens
 from steplens import records
 from steplens.loaders.live import destinations, journal, pool
 from steplens.store import LOST_AFTER, Store
-from tests.live.agents import ANSWER, mask, program, reads, sent, until, warnings_in
+from tests.live.agents import ANSWER, mask, program, reads, sent, warnings_in
 from tests.live.program import STEPS
 from tests.support.agents import code_agent
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
 from tests.support.server import Server
+from tests.support.waiting import wait_until
 
 
 def test_after_a_kill_every_finished_step_is_stored_and_the_run_can_go_on(monkeypatch):
@@ -64,11 +65,11 @@ def test_a_locked_store_is_one_warning_and_one_wait_and_gets_its_steps_later(sto
     assert set(sends) == {1}
     other.close()
     recording.stop()
-    until(lambda: recording.id in store and store.get(recording.id).state == "finished")
+    wait_until(lambda: recording.id in store and store.get(recording.id).state == "finished")
     assert sent(store.get(recording.id)) == agent.model.prompts
     [warning] = caplog.messages
     assert "locked" in warning
-    until(lambda: not list(store_folder.glob("spool/*/*")))
+    wait_until(lambda: not list(store_folder.glob("spool/*/*")))
 
 
 @pytest.mark.filterwarnings("error")
@@ -81,7 +82,7 @@ def test_a_store_that_cannot_be_opened_is_one_warning(tmp_path, caplog):
     [warning] = caplog.messages
     assert ("is a file" in warning, recording.url) == (True, None)
     (tmp_path / "file").unlink()
-    until(lambda: recording.stop() or Store(tmp_path / "file").count() == 2)
+    wait_until(lambda: recording.stop() or Store(tmp_path / "file").count() == 2)
 
 
 def test_a_fault_of_the_recorders_own_ends_only_that_recording(monkeypatch, caplog):
@@ -118,7 +119,7 @@ def test_a_run_deleted_while_it_runs_stays_deleted(caplog):
 def test_a_slow_step_keeps_giving_signs_of_life(monkeypatch):
     def slow():
         first = store._head(recording.id).seen
-        until(lambda: store._head(recording.id).seen > first)
+        wait_until(lambda: store._head(recording.id).seen > first)
         yield ANSWER
 
     monkeypatch.setattr(journal, "LOST_AFTER", 0.1)
@@ -156,5 +157,5 @@ def test_the_dashboard_takes_in_steps_that_a_program_left_in_the_spool(store_fol
     other.close()
     assert store.count() == 0
     with Server(store_folder, tmp_path / "log"):
-        until(lambda: not list(store_folder.glob("spool/*/*")))
+        wait_until(lambda: not list(store_folder.glob("spool/*/*")))
     assert [row.actions for row in store.rows()] == [3]

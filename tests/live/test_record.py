@@ -10,8 +10,9 @@ import steplens
 from steplens.loaders.live import pool
 from steplens.store import Store, schema
 from steplens.totals import totals
-from tests.live.agents import ANSWER, CALLBACKS, StreamingModel, mask, reads, screenshot, sent, team, truncate, until
+from tests.live.agents import ANSWER, CALLBACKS, StreamingModel, mask, reads, screenshot, sent, team, truncate
 from tests.support.agents import ScriptedModel, code, code_agent, tool_agent
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -180,7 +181,7 @@ def test_stopping_in_the_middle_of_a_run_lets_that_run_finish(store):
 
 def test_text_is_shown_as_it_is_generated(store):
     drafts = []
-    model = StreamingModel([ANSWER], lambda: drafts.append(until(lambda: store.draft(recording.id))))
+    model = StreamingModel([ANSWER], lambda: drafts.append(wait_until(lambda: store.draft(recording.id))))
     agent = code_agent([], model=model, stream_outputs=True)
     recording = steplens.record(agent)
     agent.run("Go.")

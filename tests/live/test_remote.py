@@ -8,11 +8,12 @@ import steplens
 from steplens.client import Client, ServerError
 from steplens.loaders.live import destinations
 from steplens.store import Store
-from tests.live.agents import ANSWER, StreamingModel, program, reads, sent, team, until, warnings_in
+from tests.live.agents import ANSWER, StreamingModel, program, reads, sent, team, warnings_in
 from tests.live.program import STEPS
 from tests.store.runs import ID, chunk, chunks
 from tests.support.agents import code_agent
 from tests.support.server import Server
+from tests.support.waiting import wait_until
 
 TOKEN = "a-made-up-token-for-the-tests"
 
@@ -46,7 +47,7 @@ def test_a_team_is_recorded_on_the_server_and_not_here(server, store_folder, cap
 def test_streamed_text_reaches_the_server(server):
     store, drafts = Store(server.store), []
     model = StreamingModel(
-        [ANSWER], lambda: drafts.append(until(lambda: recording.id in store and store.draft(recording.id)))
+        [ANSWER], lambda: drafts.append(wait_until(lambda: recording.id in store and store.draft(recording.id)))
     )
     agent = code_agent([], model=model, stream_outputs=True)
     with steplens.record(agent, to=server.url) as recording:
@@ -69,7 +70,7 @@ def test_lost_answers_are_retried_in_the_background_and_duplicate_nothing(server
     recording = steplens.record(agent, to=server.url)
     agent.run("Go.")
     done.set()
-    until(lambda: recording.stop() or asked.count(f"api/record/{recording.id}/4?running=0") == 2)
+    wait_until(lambda: recording.stop() or asked.count(f"api/record/{recording.id}/4?running=0") == 2)
     assert (sent(store.get(recording.id)), len(caplog.messages)) == (agent.model.prompts, 1)
 
 
@@ -93,7 +94,7 @@ def test_a_wrong_token_is_named_and_loses_nothing(server, monkeypatch, caplog):
     [warning] = caplog.messages
     assert ("STEPLENS_TOKEN" in warning, recording.id in store) == (True, False)
     monkeypatch.setenv("STEPLENS_TOKEN", TOKEN)
-    until(lambda: recording.stop() or (recording.id in store and store.get(recording.id).state == "finished"))
+    wait_until(lambda: recording.stop() or (recording.id in store and store.get(recording.id).state == "finished"))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import pytest
 import steplens
 from steplens.dashboard import watch
 from steplens.store import LOST_AFTER, Store
-from tests.live.agents import ANSWER, reads, until
+from tests.live.agents import ANSWER, reads
 from tests.support.agents import code_agent
 from tests.support.server import Server
+from tests.support.waiting import wait_until
 
 
 def dump():
@@ -110,7 +111,7 @@ def test_a_path_in_no_folder_is_refused(cli, tmp_path):
 def test_the_server_follows_an_agent_that_saves_at_each_step(store, store_folder, tmp_path, path):
     def save(step, agent):
         steplens.save([*agent.memory.steps, step], path)
-        until(lambda: [row.actions for row in store.rows()] == [step.step_number])
+        wait_until(lambda: [row.actions for row in store.rows()] == [step.step_number])
 
     with Server(store_folder, tmp_path / "log", "--watch", path):
         code_agent([*reads(1, 2), ANSWER], step_callbacks=[save]).run("Go.")

@@ -1,9 +1,9 @@
 """Small runs written directly, for what is easier to state than to script."""
 
 from steplens import simulate
-from steplens.builder import RunBuilder
 from steplens.model import Action, Agent, Task, ToolCall, Usage
 from steplens.prompts import split_observation
+from tests.support.runs import build
 
 FILLER = "nothing to see on this line\n"
 
@@ -19,10 +19,8 @@ def long(text="", lines=100):
 
 
 def run_of(*steps, task="Do it.", model=None, system_prompt="Be brief.", **facts):
-    builder = RunBuilder()
-    for step in ([Task(text=task)] if task else []) + list(steps):
-        builder.add(step)
-    return builder.build(system_prompt=system_prompt, agent=Agent(model=model), **facts)
+    opening = [Task(text=task)] if task else []
+    return build(*opening, *steps, system_prompt=system_prompt, agent=Agent(model=model), **facts)
 
 
 def uniform(calls, **facts):

@@ -21,6 +21,7 @@ from steplens.pruning.tinygent import tinygent_source
 from tests.pruning.runs import every_prompt
 from tests.support import FIXTURES
 from tests.support.agents import ScriptedModel, code, code_agent, tool_agent
+from tests.support.plugins import install
 
 SPECS = [
     "none",
@@ -250,11 +251,8 @@ class Shout:
 
 
 def test_a_third_party_policy_registers_by_entry_point(tmp_path, monkeypatch, request):
-    (tmp_path / "loud.py").write_text(PLUG_IN)
-    (info := tmp_path / "loud-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: loud\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[steplens.policies]\nshout = loud:Shout\nbroken = loud:Missing\n")
-    monkeypatch.syspath_prepend(tmp_path)
+    entry_points = "[steplens.policies]\nshout = loud:Shout\nbroken = loud:Missing\n"
+    install(tmp_path, monkeypatch, "loud", PLUG_IN, entry_points)
     policies._installed.cache_clear()
     request.addfinalizer(policies._installed.cache_clear)
     script, spec = Script(True, None, EVERYTHING), "shout:keep=2+mask"

@@ -12,6 +12,7 @@ from steplens.describe import title
 from steplens.loaders import formats
 from steplens.totals import totals
 from tests.reader.files import as_json, as_lines, dump, fixture, unwrapped, zipped
+from tests.support.plugins import install
 
 CHAT = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
 KEYS = st.sampled_from(["steps", "messages", "memory", "trace", "logs", "agent_memory", "0"]) | st.text(
@@ -219,11 +220,8 @@ def read(value, wrapper):
 
 @pytest.fixture
 def plugin(tmp_path, monkeypatch):
-    (tmp_path / "qa_loader.py").write_text(PLUGIN)
-    (info := tmp_path / "qa_loader-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: qa_loader\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[steplens.loaders]\nqa = qa_loader\n")
-    monkeypatch.syspath_prepend(tmp_path)
+    entry_points = "[steplens.loaders]\nqa = qa_loader\n"
+    install(tmp_path, monkeypatch, "qa_loader", PLUGIN, entry_points)
     formats.plugins.cache_clear()
     yield
     formats.plugins.cache_clear()

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.server.waiting import wait_until
 from tests.support import ROOT
+from tests.support.waiting import wait_until
 
 
 @contextmanager

@@ -18,10 +18,10 @@ import steplens
 from steplens.dashboard import ports
 from steplens.dashboard.access import Access
 from steplens.store import Store
-from tests.server.waiting import wait_until
 from tests.support import FIXTURES
 from tests.support.agents import code, code_agent
 from tests.support.server import Server, free_port
+from tests.support.waiting import wait_until
 
 FILE = FIXTURES / "1.26.0" / "code_mixed.full.json"
 OTHER = FIXTURES / "1.26.0" / "tool_basic.full.json"

@@ -13,9 +13,9 @@ from steplens import load
 from steplens.client import Client, ServerError
 from steplens.dashboard import uploads
 from steplens.store import Store
-from tests.server.waiting import wait_until
 from tests.support import FIXTURES
 from tests.support.server import Server
+from tests.support.waiting import wait_until
 
 FILE = FIXTURES / "1.26.0" / "code_mixed.full.json"
 BODY = FILE.read_bytes()

@@ -6,9 +6,9 @@ from functools import cache
 import PIL.Image
 
 from steplens import load
-from steplens.builder import RunBuilder
 from steplens.model import Action, Agent, Error, Image, Plan, Summary, Task, ToolCall, Unknown
 from tests.support.agents import code, code_agent
+from tests.support.runs import build
 
 HOSTILE = (
     '</script><img src="http://example.invalid/a.png" onerror="window.hacked=1"> ![b](http://example.invalid/b) <!--'
@@ -28,13 +28,6 @@ QUERIES = [
     "nowhere",
     '"',
 ]
-
-
-def build(*steps, **facts):
-    builder = RunBuilder()
-    for step in steps:
-        builder.add(step)
-    return builder.build(**facts)
 
 
 @cache

@@ -3,7 +3,8 @@ import pytest
 from steplens.model import Action, Error, Task
 from steplens.outline import rows, sections, tools_used
 from steplens.search import search
-from tests.viewer.runs import build, stock, varied
+from tests.support.runs import build
+from tests.viewer.runs import stock, varied
 
 
 def titles(action):

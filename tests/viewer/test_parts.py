@@ -12,7 +12,8 @@ from steplens.model import Action, Agent, Error, Task, Usage
 from steplens.pages.widgets.viewer import details, parts
 from steplens.prices import Prices
 from tests.support import FIXTURES, PUBLIC, needs_public
-from tests.viewer.runs import HOSTILE, build, hostile, long, stock, varied
+from tests.support.runs import build
+from tests.viewer.runs import HOSTILE, hostile, long, stock, varied
 
 
 def check_parts(run):

@@ -5,17 +5,15 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 from platformdirs import user_data_path
 from sqlalchemy import (
     URL,
-    ClauseElement,
     Connection,
     Engine,
     QueuePool,
@@ -30,6 +28,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from steplens.errors import InputError
 from steplens.files import expanded
 from steplens.store import schema
+from steplens.store.direct import Change, DirectWriter
 from steplens.text import one_line
 
 if TYPE_CHECKING:
@@ -81,6 +80,7 @@ class Database:
             if not isinstance(self._engine.pool, StaticPool):
                 _engines.add(self._engine)
             self._prepare()
+            self._direct = DirectWriter(self._engine)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -103,23 +103,13 @@ class Database:
         with self._explained(), self._engine.begin() as connection:
             yield connection
 
-    @contextmanager
-    def writing_directly(self) -> Iterator[Callable[[ClauseElement, dict[str, Any]], int]]:
-        """One transaction on the driver's own connection, which takes half the time of `writing` for a small change.
-
-        It gives a function that runs a constant statement with plain values, and says how many rows changed.
-        """
+    def write_directly(self, *changes: Change) -> bool:
+        """`DirectWriter.write`, with the store's own errors."""
         self._check_writable()
-        driver = self._engine.dialect.loaded_dbapi
-        with self._explained(driver.Error), closing(self._engine.raw_connection()) as connection:
-            cursor = connection.cursor()
-
-            def execute(statement: ClauseElement, values: dict[str, Any]) -> int:
-                cursor.execute(_sql(statement, self._engine.name), values)
-                return cursor.rowcount
-
-            yield execute
-            connection.commit()
+        try:
+            return self._direct.write(changes)
+        except (SQLAlchemyError, OSError, self._direct.driver_error) as error:
+            raise self._unusable(error) from error
 
     def freeze(self, connection: Connection) -> None:
         """Make a new connection see the database as it is now, whatever others write while it reads."""
@@ -136,12 +126,15 @@ class Database:
             raise StoreError(f"The store at {self.label} is open for reading only.")
 
     @contextmanager
-    def _explained(self, driver_error: type[Exception] = SQLAlchemyError) -> Iterator[None]:
+    def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (SQLAlchemyError, OSError, driver_error) as error:
-            cause = one_line(str(getattr(error, "orig", None) or error), 300).rstrip(".")
-            raise StoreError(f"The store at {self.label} can't be used: {cause}.") from error
+        except (SQLAlchemyError, OSError) as error:
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: Exception) -> StoreError:
+        cause = one_line(str(getattr(error, "orig", None) or error), 300).rstrip(".")
+        return StoreError(f"The store at {self.label} can't be used: {cause}.")
 
     def _prepare(self) -> None:
         with self._engine.connect() as connection:
@@ -180,12 +173,6 @@ class Database:
                 config = Config(attributes={"connection": connection})
                 config.set_main_option("script_location", "steplens.store:migrations")
                 command.upgrade(config, schema.REVISION)
-
-
-@lru_cache
-def _sql(statement: ClauseElement, database: str) -> str:
-    style = "named" if database == "sqlite" else "pyformat"
-    return str(statement.compile(dialect=import_module(f"sqlalchemy.dialects.{database}").dialect(paramstyle=style)))
 
 
 def default_folder() -> Path:

@@ -35,6 +35,7 @@ from steplens import records
 from steplens.errors import InputError
 from steplens.model import Action, Run
 from steplens.store.database import Database, StoreError
+from steplens.store.direct import Change
 from steplens.store.schema import chunks, runs
 from steplens.text import clean, one_line
 
@@ -136,13 +137,13 @@ class Runs(Database):
 
     def append(self, run_id: str, number: int, body: bytes, *, running: bool) -> None:
         """Add chunk `number` to a run, unless it is already there. Chunk 1 starts the run."""
-        with self.writing_directly() as execute:
-            if number == 1:
-                execute(self._new_run, _new_row(run_id, length=0, running=False, seen=0, name=None, draft=None))
-            if execute(_ADVANCE, {"run": run_id, "had": number - 1, "goes_on": running, "now": time.time()}):
-                execute(_ADD_CHUNK, {"run_id": run_id, "number": number, "body": body})
-                return
-        if (length := self.length(run_id)) < number:
+        changes: list[Change] = [
+            (_ADVANCE, {"run": run_id, "had": number - 1, "goes_on": running, "now": time.time()}),
+            (_ADD_CHUNK, {"run_id": run_id, "number": number, "body": body}),
+        ]
+        if number == 1:
+            changes.insert(0, (self._new_run, _new_row(run_id, length=0, running=False, seen=0, name=None, draft=None)))
+        if not self.write_directly(*changes) and (length := self.length(run_id)) < number:
             raise OutOfOrder(f"Run {run_id} has {length} chunks, so chunk {number} can't come next.")
 
     def length(self, run_id: str) -> int:

@@ -73,6 +73,22 @@ def test_a_locked_store_says_so_and_can_still_be_read(store_folder):
     other.close()
 
 
+def test_closing_a_store_that_was_recorded_into_leaves_no_connection_open(store_folder):
+    with Store() as store:
+        append(store, 1)
+        append(store, 2)
+        assert (store_folder / "steplens.db-wal").exists()
+    assert [path.name for path in store_folder.iterdir()] == ["steplens.db"]
+
+
+def test_a_repeated_chunk_leaves_no_lock_behind(store_folder):
+    store = Store()
+    append(store, 1)
+    append(store, 1)
+    append(Store(patience=0.01), 2)
+    assert store.length(ID) == 2
+
+
 def test_links_keep_their_port(store, where):
     assert store.link("x") == Store(where).link("x")
     assert "steplens serve" in store.start_hint()

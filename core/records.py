@@ -119,27 +119,31 @@ class Writer:
         return record
 
     def _pack(self, value: Any) -> Json:
-        if type(value) in _SCALARS or (type(value) is str and len(value) < _LONG):
-            return value
-        if isinstance(value, bytes) or (isinstance(value, str) and len(value) >= _LONG):
-            if isinstance(value, str) and value.startswith(OBSERVATION_HEAD):
-                known = self._texts.get(value.removeprefix(OBSERVATION_HEAD))
-                if known is not None:
-                    return {"$": known, "head": OBSERVATION_HEAD}
-            if value not in self._texts:
-                self._texts[value] = len(self._texts)
-                self._new.append(value if isinstance(value, str) else base64.b64encode(value).decode())
-            return {"$": self._texts[value]}
         if isinstance(value, dict):
-            packed = {key: self._pack(item) for key, item in value.items()}
+            packed = dict(value)
+            for key, item in value.items():
+                if type(item) not in _SCALARS and (type(item) is not str or len(item) >= _LONG):
+                    packed[key] = self._pack(item)
             return {"$": packed} if "$" in packed else packed
-        if isinstance(value, list | tuple):
-            return [self._pack(item) for item in value]
+        if isinstance(value, (list, tuple)):
+            return [item if type(item) in _SCALARS else self._pack(item) for item in value]
         if isinstance(value, float):
             return value if math.isfinite(value) else _NotFinite(value)
-        if isinstance(value, str | int):
-            return value
-        return self._pack(_fields(value))
+        if isinstance(value, str):
+            return value if len(value) < _LONG else self._reference(value)
+        if isinstance(value, bytes):
+            return self._reference(value)
+        return value if value is None or isinstance(value, int) else self._pack(_fields(value))
+
+    def _reference(self, value: str | bytes) -> Json:
+        if isinstance(value, str) and value.startswith(OBSERVATION_HEAD):
+            known = self._texts.get(value.removeprefix(OBSERVATION_HEAD))
+            if known is not None:
+                return {"$": known, "head": OBSERVATION_HEAD}
+        if value not in self._texts:
+            self._texts[value] = len(self._texts)
+            self._new.append(value if isinstance(value, str) else base64.b64encode(value).decode())
+        return {"$": self._texts[value]}
 
 
 class _Draft:

@@ -30,7 +30,11 @@ def dig(value: Json, path: str) -> Json:
 
 def first(value: Json, *paths: str) -> Json:
     """The value at the first path that has one."""
-    return next((found for path in paths if (found := dig(value, path)) is not None), None)
+    if isinstance(value, dict):
+        for path in paths:
+            if (found := dig(value, path) if "." in path else value.get(path)) is not None:
+                return found
+    return None
 
 
 def word(value: Json, *paths: str) -> str | None:

@@ -3,9 +3,10 @@
 import secrets
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+
+import deflate
 
 from steplens import records
 from steplens.loaders.live.courier import Courier
@@ -14,7 +15,7 @@ from steplens.model import Run
 from steplens.store import LOST_AFTER
 
 _DRAFT_EVERY = 0.2
-_COMPRESSION = 4  # Nearly as quick as 1, and nearly as small as 6.
+_COMPRESSION = 1  # libdeflate's: half the time of zlib's level 4 on a step, for 2% more bytes in the same format.
 
 
 class Journal:
@@ -47,26 +48,24 @@ class Journal:
         """What is written inside is committed at the end, as one chunk. A fault ends the recording, not the agent."""
         with self.lock:
             try:
-                with self._whole():
+                try:
                     yield
+                except (KeyboardInterrupt, SystemExit) as interrupt:
+                    self._abandon(interrupt)
+                    raise
                 self._commit()
             except Exception as error:
                 self.broken = True
                 self.stop()
                 self.courier.warn(f"Recording run {self.run_id} stopped with {error!r}. The agent goes on.")
 
-    @contextmanager
-    def _whole(self) -> Iterator[None]:
+    def _abandon(self, interrupt: BaseException) -> None:
         """Ctrl+C can stop a change halfway, and later records would refer to what it never wrote. So the run ends."""
-        try:
-            yield
-        except (KeyboardInterrupt, SystemExit) as interrupt:
-            self.stop()
-            self.so_far = None
-            self._pending = [records.Writer().facts(state="failed", failure=type(interrupt).__name__)]
-            self._commit()
-            self.broken = True
-            raise
+        self.stop()
+        self.so_far = None
+        self._pending = [records.Writer().facts(state="failed", failure=type(interrupt).__name__)]
+        self._commit()
+        self.broken = True
 
     def start(self) -> None:
         if self._stopped.is_set():
@@ -78,7 +77,7 @@ class Journal:
 
     def _commit(self) -> None:
         if self._pending and not self.broken:
-            body = _compressed(records.encoded(self._pending))
+            body = bytes(deflate.zlib_compress(records.encoded(self._pending), _COMPRESSION))
             running = not self._stopped.is_set()
             whole = None if running or self.so_far is None else self.so_far()
             chunk = Chunk(self.run_id, self._length + 1, running, body, whole)
@@ -94,10 +93,3 @@ class Journal:
                 told, when = (length, len(pieces)), time.monotonic()
                 with suppress(Exception):  # The next chunk meets the same fault, and reports it.
                     self.courier.destination.pulse(self.run_id, length, "".join(pieces) or None)
-
-
-def _compressed(data: bytes) -> bytes:
-    """With tables no larger than the data needs: for one step, setting up the full ones takes half of the time."""
-    bits = min(max(len(data).bit_length(), 9), zlib.MAX_WBITS)
-    packer = zlib.compressobj(_COMPRESSION, wbits=bits, memLevel=bits - 7)
-    return packer.compress(data) + packer.flush()

@@ -1,6 +1,5 @@
 """One agent's run, collected from its live steps one at a time. With a journal, each change is also written there."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import is_not
@@ -8,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from steplens import edits
 from steplens.builder import RunBuilder
-from steplens.loaders.live.convert import messages_of, to_step
-from steplens.loaders.live.pool import PromptPool
+from steplens.loaders.live.convert import to_step
+from steplens.loaders.live.pool import Pool
 from steplens.loaders.live.values import Album, text
-from steplens.model import Action, Kind, Message, Run, Step
+from steplens.model import Action, Message, Run, Step
 from steplens.prompts import render, sent_prompts
 from steplens.records import Path
 
@@ -43,7 +42,7 @@ class Capture:
         self._album = Album()
         self._children: dict[int, list[Capture]] = {}
         self._entries: dict[int, _Entry] = {}
-        self._prompts: dict[Kind, PromptPool] = defaultdict(lambda: PromptPool(self._builder, self._album))
+        self._pool = Pool(self._builder, self._album)
         self._last_prompt: list[int] = []
         self._written = 0
 
@@ -66,9 +65,7 @@ class Capture:
         """`prompt` is for a step that keeps none of its own."""
         step = to_step(live, self._album)
         prompt = prompt or getattr(live, "model_input_messages", None)
-        step = self._append(
-            step, self._prompts[step.kind].indices(prompt) if isinstance(prompt, list) and prompt else None
-        )
+        step = self._append(step, self._pool.prompt(prompt, step.kind) if isinstance(prompt, list) and prompt else None)
         self.bind(live, step.position)
         return step
 
@@ -109,7 +106,7 @@ class Capture:
         """Take note of what callbacks have done to memory. What they removed stays, and what they added joins it."""
         entries = [self._reviewed(live) for live in memory]
         last_prompt = self._last_prompt
-        held = [self._builder.intern(message) for message in messages_of(system_prompt, self._album)]
+        held = self._pool.step(system_prompt)
         for entry in entries:
             held += entry.indices or ()
         gained = [self._builder.messages[index] for index in held[len(last_prompt) :]]
@@ -149,7 +146,7 @@ class Capture:
             if entry.position and isinstance(action := self.steps[entry.position - 1], Action):
                 self._note_edit(action, live)
         if entry.indices is None:
-            entry.indices = [self._builder.intern(message) for message in messages_of(live, self._album)]
+            entry.indices = self._pool.step(live)
         return entry
 
     def _note_edit(self, action: Action, live: Any) -> None:

@@ -1,7 +1,7 @@
 """smolagents' live objects as the values of `steplens.model`."""
 
 from dataclasses import replace
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from smolagents.memory import ActionStep, PlanningStep, TaskStep
 
@@ -13,6 +13,7 @@ from steplens.prompts import render
 from steplens.prompts.align import guess_part
 
 _STOCK_RENDERING = (ActionStep.to_messages, PlanningStep.to_messages, TaskStep.to_messages)
+_ROLES: dict[str, Role] = {role: role for role in get_args(Role)}
 _PICTURE_KEYS = ("observations_images", "task_images")
 
 
@@ -58,16 +59,23 @@ def to_message(live: Any, album: Album) -> Message:
             images.append(album.known(part.get("image")))
         elif part is not None:
             texts.append(text(part.get("text", part) if isinstance(part, dict) else part))
-    name = getattr(role, "value", role)
-    return Message(cast(Role, name) if name in get_args(Role) else "user", "".join(texts), images=tuple(images))
+    return Message(role_of(role), "".join(texts), images=tuple(images))
+
+
+def role_of(role: object) -> Role:
+    return _ROLES.get(text(role if isinstance(role, str) else getattr(role, "value", None)), "user")
+
+
+def rendered(live: Any) -> list[Any]:
+    """The live messages that a step puts into a prompt, as it is now."""
+    try:
+        return list(live.to_messages(summary_mode=False))
+    except Exception:  # The agent itself would fail on this step, but only at its next call.
+        return []
 
 
 def messages_of(live: Any, album: Album) -> list[Message]:
-    """What a live step puts into a prompt, as it is now."""
-    try:
-        return [to_message(message, album) for message in live.to_messages(summary_mode=False)]
-    except Exception:  # The agent itself would fail on this step, but only at its next call.
-        return []
+    return [to_message(message, album) for message in rendered(live)]
 
 
 def to_step(live: Any, album: Album) -> Step:

@@ -62,10 +62,9 @@ class Turn:
         self.between_steps = not isinstance(live, PlanningStep) and self._last_action() is not None
 
     def after_callbacks(self, live: Any) -> None:
-        if isinstance(live, ActionStep | PlanningStep):
+        if isinstance(live, ActionStep | PlanningStep) and self._may_be_edited():
             with self.journal.change():
-                if self._has_callbacks() or self.capture.facts.get("memory") is not None:
-                    self._review(live)
+                self._review(live)
 
     def see(self, event: Any) -> None:
         self.paused, self._last_event = True, event
@@ -104,10 +103,13 @@ class Turn:
         memory = self._agent.memory
         self.capture.review(memory.system_prompt, [*memory.steps, *finished])
 
-    def _has_callbacks(self) -> bool:
-        """Other than the monitor's, which every agent has."""
-        registered = getattr(self._agent.step_callbacks, "_callbacks", None)
-        return registered is None or sum(map(len, registered.values())) > 1
+    def _may_be_edited(self) -> bool:
+        """Whether memory was edited before, or there are callbacks other than the monitor's, which every agent has."""
+        try:
+            callbacks = sum(map(len, self._agent.step_callbacks._callbacks.values()))
+        except Exception:  # A registry of another make.
+            return True
+        return callbacks > 1 or self.capture.facts.get("memory") is not None
 
 
 def _streamed(delta: Any) -> str:

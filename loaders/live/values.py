@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from functools import lru_cache
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -55,25 +56,39 @@ class _Flattener:
             self._within.pop()
 
     def _compound(self, value: Any) -> Json:
+        if type(value) is dict:
+            return self._named(value)
         if isinstance(value, Enum):
             return self.plain(value.value)
         if isinstance(value, list | tuple):
             items = [self.plain(item) for item in islice(value, max(self._room, 0)) if self._room > 0]
             return items + [CUT] * (len(items) < len(value))
         if (named := _named_parts(value)) is not None:
-            pairs = islice(named.items(), max(self._room, 0))
-            kept = [(text(key), self.plain(item)) for key, item in pairs if self._room > 0]
-            return dict(kept + [(CUT, CUT)] * (len(kept) < len(named)))
+            return self._named(named)
         if isinstance(value, float):
             return float(value)
         return repr(value[:MAX_ITEMS]) + CUT * (len(value) > MAX_ITEMS) if isinstance(value, bytes) else text(value)
+
+    def _named(self, named: Mapping[Any, Any]) -> Json:
+        kept = {}
+        for key, item in named.items():
+            if self._room <= 0:
+                kept[CUT] = CUT
+                break
+            kept[key if type(key) is str else text(key)] = self.plain(item)
+        return kept
+
+
+@lru_cache
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
 
 
 def _named_parts(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, dict) and (value or not is_dataclass(value)):
         return value
     if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
+        return {name: getattr(value, name) for name in _field_names(type(value))}
     if hasattr(type(value), "__pydantic_fields__") or hasattr(type(value), "__pydantic_validator__"):
         return {**vars(value), **(value.__pydantic_extra__ or {})}
     return vars(value) if isinstance(value, SimpleNamespace) else None

@@ -3,7 +3,7 @@ import itertools
 import threading
 
 import pytest
-from smolagents import AgentError, ChatMessage, Model, PlanningStep
+from smolagents import ActionStep, AgentError, ChatMessage, Model, PlanningStep
 from smolagents.models import ChatMessageToolCall, ChatMessageToolCallFunction
 
 import steplens
@@ -339,11 +339,15 @@ def test_a_wrapper_of_the_users_own_is_kept():
     assert (agent._finalize_step, bool(seen)) == (mine, True)
 
 
-def test_a_late_step_converts_no_more_messages_than_an_early_one(monkeypatch):
-    converted, convert = [], pool.to_message
-    monkeypatch.setattr(pool, "to_message", lambda *given: converted.append(1) or convert(*given))
-    recorded(code_agent([*reads(*range(30)), ANSWER], max_steps=40))
-    assert len(converted) == 2 + 3 * 30
+def test_a_late_step_looks_up_no_more_messages_than_an_early_one(monkeypatch):
+    looked_up, index = [], pool.Pool._index
+    monkeypatch.setattr(pool.Pool, "_index", lambda *given: looked_up.append(1) or index(*given))
+    agent, so_far = code_agent([*reads(*range(30)), ANSWER], max_steps=40), []
+    steplens.record(agent)
+    for event in agent.run("Go.", stream=True):
+        if isinstance(event, ActionStep):
+            so_far.append(len(looked_up))
+    assert [after - before for before, after in itertools.pairwise(so_far)] == [3] * 30
 
 
 @pytest.mark.parametrize("to", ["example.org", "ftp://example.org", "http://me:pw@example.org", "http://h:x", 7])

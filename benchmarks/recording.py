@@ -6,6 +6,7 @@ runs around the recorder's own methods, and the whole run's difference is given 
 
 import contextlib
 import io
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from unittest.mock import patch
 import steplens
 from benchmarks import browser, ledger
 from steplens.loaders.live.turn import Turn
+from steplens.store.database import FILE_NAME
 from tests.support.server import Server
 
 ACTIONS, ROUNDS = 200, 7
@@ -53,6 +55,12 @@ def _recorded(store):
     return spent, sum(ends), whole
 
 
+def _size(store):
+    """The file alone would leave out the pages that are still in SQLite's log."""
+    with contextlib.closing(sqlite3.connect(store / FILE_NAME)) as database:
+        return database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
+
+
 def _delays(folder, actions=14, settling=4):
     """Seconds from the end of each step until a page that follows the run shows it."""
     agent, delays = ledger.agent(actions, pause=1.3), []
@@ -77,6 +85,7 @@ def _delays(folder, actions=14, settling=4):
 def measure(folder: Path) -> list[tuple[str, str]]:
     store = folder / "recording"
     _recorded(store)
+    before = _size(store)
     rounds = [(_run(ledger.agent(ACTIONS)), *_recorded(store)) for _ in range(ROUNDS)]
 
     def around(step):
@@ -84,7 +93,7 @@ def measure(folder: Path) -> list[tuple[str, str]]:
 
     each = 1000 * median(mean(spent) + ends / ACTIONS for _, spent, ends, _ in rounds)
     plain, recorded = min(found[0] for found in rounds), min(found[3] for found in rounds)
-    size = sum(path.stat().st_size for path in store.glob("steplens.db")) / (ROUNDS + 1)
+    size = (_size(store) - before) / ROUNDS
     delays = _delays(folder)
     return [
         ("Recording, mean per step, start and end included", f"{each:.2f} ms (target 1.5 ms)"),

@@ -59,11 +59,8 @@ def to_message(live: Any, album: Album) -> Message:
             images.append(album.known(part.get("image")))
         elif part is not None:
             texts.append(text(part.get("text", part) if isinstance(part, dict) else part))
-    return Message(role_of(role), "".join(texts), images=tuple(images))
-
-
-def role_of(role: object) -> Role:
-    return _ROLES.get(text(role if isinstance(role, str) else getattr(role, "value", None)), "user")
+    name = text(role if isinstance(role, str) else getattr(role, "value", None))
+    return Message(_ROLES.get(name, "user"), "".join(texts), images=tuple(images))
 
 
 def rendered(live: Any) -> list[Any]:

@@ -10,9 +10,9 @@ from smolagents.models import MessageRole
 
 from steplens.builder import RunBuilder
 from steplens.edits import common_prefix
-from steplens.loaders.live.convert import rendered, role_of, to_message
+from steplens.loaders.live.convert import rendered, to_message
 from steplens.loaders.live.values import Album
-from steplens.model import Kind, Message
+from steplens.model import Kind
 
 
 class Pool:
@@ -59,5 +59,5 @@ class Pool:
         if not simple:
             return self._builder.intern(to_message(message, self._album))
         if (index := self._by_text.get(key)) is None:
-            index = self._by_text[key] = self._builder.intern(Message(role_of(key[0]), key[1]))
+            index = self._by_text[key] = self._builder.intern(to_message(message, self._album))
         return index

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
-from functools import lru_cache
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -79,16 +78,11 @@ class _Flattener:
         return kept
 
 
-@lru_cache
-def _field_names(kind: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind))
-
-
 def _named_parts(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, dict) and (value or not is_dataclass(value)):
         return value
     if is_dataclass(value) and not isinstance(value, type):
-        return {name: getattr(value, name) for name in _field_names(type(value))}
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     if hasattr(type(value), "__pydantic_fields__") or hasattr(type(value), "__pydantic_validator__"):
         return {**vars(value), **(value.__pydantic_extra__ or {})}
     return vars(value) if isinstance(value, SimpleNamespace) else None

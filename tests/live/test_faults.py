@@ -89,7 +89,7 @@ def test_a_fault_of_the_recorders_own_ends_only_that_recording(monkeypatch, capl
     agent = code_agent([*reads(1), ANSWER, ANSWER])
     recording = steplens.record(agent)
     with monkeypatch.context() as patch:
-        patch.setattr(pool.Pool, "prompt", lambda *_: 1 / 0)
+        patch.setattr(pool, "to_message", lambda *_: 1 / 0)
         assert agent.run("Go.") == "shelf 1101"
     [warning] = caplog.messages
     assert "ZeroDivisionError" in warning

@@ -347,7 +347,8 @@ def test_a_late_step_looks_up_no_more_messages_than_an_early_one(monkeypatch):
     for event in agent.run("Go.", stream=True):
         if isinstance(event, ActionStep):
             so_far.append(len(looked_up))
-    assert [after - before for before, after in itertools.pairwise(so_far)] == [3] * 30
+    opening = 2 * 2  # The system prompt and the task: in memory as the turn begins, and in the first prompt.
+    assert so_far == [opening + 3 * step for step in range(31)]
 
 
 @pytest.mark.parametrize("to", ["example.org", "ftp://example.org", "http://me:pw@example.org", "http://h:x", 7])

@@ -12,9 +12,7 @@ from steplens.links import address
 from steplens.pages.shared import frame, markup
 from steplens.pages.shared.assets import component
 
-_STATIC = Path(__file__).with_name("static")
-_ICON = (_STATIC / "icon.svg").read_text("utf-8")
-_STYLE = f"<style>{(_STATIC / 'app.css').read_text('utf-8')}</style>"
+_STYLE = Path(__file__).with_name("static") / "app.css"
 
 _OF_MANY = ("runs", "report")
 _OF_ONE = ("timeline", "tokens", "code", "pruning", "compare", "agent")
@@ -28,7 +26,7 @@ def render() -> None:
         for name in SCREENS
     ]
     page = st.navigation(pages, position="hidden")
-    st.set_page_config(page_title=f"{page.title} · steplens", page_icon=_ICON, layout="wide")
+    st.set_page_config(page_title=f"{page.title} · steplens", layout="wide")
     st.html(_STYLE)
     page.run()
 

@@ -8,11 +8,12 @@ import socket
 import threading
 import time
 from importlib import import_module
+from pathlib import Path
 
 import streamlit
 import uvicorn
 from starlette.middleware import Middleware
-from starlette.responses import JSONResponse
+from starlette.responses import FileResponse, JSONResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -24,9 +25,11 @@ from steplens.dashboard.middleware.auth import Auth
 from steplens.dashboard.middleware.first_paint import FirstPaint
 from steplens.dashboard.middleware.guard import Guard
 from steplens.dashboard.receiver import Receiver
+from steplens.pages.runs.screen import sample_cards
 from steplens.pages.shared.context import Context, configure
 from steplens.store import Store
 
+_ICON = Path(__file__).with_name("static") / "icon.svg"
 _SPOOL_SECONDS = 2
 _HEAVY_MODULES = ("genai_prices", "pandas", "pyarrow", "plotly.graph_objects", "plotly.io")
 
@@ -48,6 +51,7 @@ def run(store: Store, access: Access, listener: socket.socket, model: object = N
     )
     threading.Thread(target=_take_in_spool, args=[store], name="steplens-spool", daemon=True).start()
     threading.Thread(target=receiver.follow, name="steplens-receiver", daemon=True).start()
+    threading.Thread(target=sample_cards, name="steplens-samples", daemon=True).start()  # While the browser loads.
     uvicorn.Server(settings).run([listener])
 
 
@@ -65,6 +69,7 @@ def _application(store: Store, access: Access, receiver: Receiver) -> ASGIApp:
     identity = {"store": store.identity}
     routes = [
         Route("/api/store", lambda _: JSONResponse(identity)),
+        Route(streamlit_internals.ICON, lambda _: FileResponse(_ICON)),
         *(route for module in (uploads, tables, ingest, viewer, shares) for route in module.routes(store)),
         *traces.routes(receiver),
     ]

@@ -45,6 +45,9 @@ OPTIONS: dict[str, object] = {
 NO_GZIP = {"content-encoding": "identity"}
 """Streamlit's middleware compresses the answers of our routes too, unless they name an encoding."""
 
+ICON = "/favicon.png"
+"""What the start page asks for. Serving ours there spares `page_icon`, which imports numpy and Pillow."""
+
 STATIC = Path(streamlit.__file__).with_name("static")
 _ASSET = re.compile(r"/static/(js|css)/\w[\w.-]{0,200}\.\1", re.ASCII)
 

@@ -7,6 +7,7 @@ import streamlit as st
 
 from steplens import links, text
 from steplens.errors import MAX_FILE_BYTES, InputError
+from steplens.loaders import load
 from steplens.model import Json, Run, describe
 from steplens.pages.runs import runlist
 from steplens.pages.shared import context, frame
@@ -49,7 +50,7 @@ def _draw(store: Store, stamp: Stamp) -> None:
     data = {
         "empty": not stamp.runs,
         "stamp": repr(stamp),  # When it changes, the report of an upload asks for its runs' titles again.
-        "samples": [*map(_card, sample_files()), _EVAL_CARD],
+        "samples": sample_cards(),
         "ways": _WAYS_TO_SAVE,
         "statuses": describe.STATUS_WORDS,
         "limit": MAX_FILE_BYTES,
@@ -59,23 +60,21 @@ def _draw(store: Store, stamp: Stamp) -> None:
         runlist.show(store)
 
 
+@cache
+def sample_cards() -> list[Json]:
+    return [*map(_card, sample_files()), _EVAL_CARD]
+
+
 def _sample_named(name: str) -> Run:
     """The name only ever picks among the bundled files: it is no path."""
     for path in sample_files():
         if path.stem == name:
-            return _sample(path)
+            return load(path)
     raise InputError(f"There is no sample called {text.one_line(name, 60)}.")
 
 
-@cache
-def _sample(path: Path) -> Run:
-    from steplens.loaders import load
-
-    return load(path)
-
-
 def _card(path: Path) -> Json:
-    run = _sample(path)
+    run = load(path)
     errors = sum(action.error is not None for action in run.actions)
     facts = [describe.STATUS_WORDS[run.outcome], text.plural(len(run.steps), "step")]
     return {

@@ -16,10 +16,12 @@ def component(name: str, *shared: str, css: str | None = None) -> Any:
     """The component made of the module `NAME.js` and, if there is one, `NAME.css`. `css` names a further style sheet.
 
     The `shared` scripts and styles are joined in front, in one scope. That is for the files that predate modules.
+    The script gets its data in a list of one, since Streamlit would import pandas to look through a dict.
     """
     script = inline_imports(_joined("js", *shared, name))
     styles = _joined("css", css, *shared, name)
-    return st.components.v2.component(f"steplens_{Path(name).name}", js=script, css=styles or None)
+    mount = st.components.v2.component(f"steplens_{Path(name).name}", js=script, css=styles or None)
+    return lambda data, **options: mount(data=[data], **options)
 
 
 def _joined(suffix: str, *names: str | None) -> str:

@@ -59,7 +59,7 @@ function copyButton() {
 
 const tab = ({ title, address, current }) => link("a", address, { ariaCurrent: current ? "page" : null }, title);
 
-export default function ({ data, parentElement }) {
+export default function ({ data: [data], parentElement }) {
   if (!window.steplens) {
     window.steplens = { go, copy };
     document.addEventListener("click", followLink);

@@ -21,12 +21,12 @@ export function link(name, address, attributes, ...children) {
  * A component's default export. Streamlit calls that at every run of the page.
  * @template Data
  * @param {(root: HTMLElement, send: Send) => (data: Data) => void} mount Runs once, and returns what draws new data.
- * @returns {(call: {data: Data, parentElement: ShadowRoot, setTriggerValue: Send}) => void}
+ * @returns {(call: {data: [Data], parentElement: ShadowRoot, setTriggerValue: Send}) => void}
  */
 export function mounted(mount) {
   /** @type {WeakMap<ShadowRoot, {draw: (data: Data) => void, send?: Send, drawn?: string}>} */
   const instances = new WeakMap();
-  return ({ data, parentElement, setTriggerValue }) => {
+  return ({ data: [data], parentElement, setTriggerValue }) => {
     /** @type {Send} */
     const send = (name, value) => instances.get(parentElement)?.send?.(name, value);
     const instance = instances.get(parentElement) ?? { draw: mount(parentElement.appendChild(el(".root")), send) };

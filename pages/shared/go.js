@@ -1,5 +1,5 @@
 // Moves to another screen when Python asks: see frame.go.
-export default function ({ data }) {
+export default function ({ data: [data] }) {
   if (window.steplensLastMove === data.move) return;
   window.steplensLastMove = data.move;
   history[data.replace ? "replaceState" : "pushState"]({}, "", `./${data.address}`);

@@ -15,7 +15,7 @@ function build(node) {
 
 const drawn = new WeakMap();
 
-export default function ({ data, parentElement }) {
+export default function ({ data: [data], parentElement }) {
   const state = JSON.stringify(data);
   if (drawn.get(parentElement) === state) return;
   drawn.set(parentElement, state);

@@ -22,9 +22,9 @@ async function revisionOf(run) {
 
 /**
  * `data.revisions` has, by id, those of the runs on screen.
- * @param {{data: {revisions: Record<string, number>}, parentElement: ShadowRoot, setTriggerValue: (name: string, value: number) => void}} call
+ * @param {{data: [{revisions: Record<string, number>}], parentElement: ShadowRoot, setTriggerValue: (name: string, value: number) => void}} call
  */
-export default function ({ data, parentElement, setTriggerValue }) {
+export default function ({ data: [data], parentElement, setTriggerValue }) {
   const isBusy = () => document.hidden || isTyping() || document.querySelector("[data-test-script-state=running]");
   const screen = location.pathname;
 

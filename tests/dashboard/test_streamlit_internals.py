@@ -12,6 +12,8 @@ from streamlit import config
 
 from steplens.dashboard import streamlit_internals
 from tests.support import FIXTURES, ROOT
+from tests.support.server import Server
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +50,14 @@ def test_the_start_page_has_one_script_to_hold_back_and_assets_that_we_serve():
     assert {path.rpartition(".")[2] for path in assets} == {"js", "css"}
     assert all(streamlit_internals.asset_file(path) for path in assets)
     assert all(re.search(r"[.-][\w-]{8,}\.\w+$", path) for path in assets), "A name without a hash can't be kept."
+
+
+def test_the_page_shows_our_icon(server, page):
+    page.goto(server.url)
+    expect(page.get_by_text("Drop run files here")).to_be_visible()
+    icon = requests.get(page.locator('link[rel~="icon"]').evaluate("(link) => link.href"), timeout=60)
+    assert icon.headers["content-type"].startswith("image/svg+xml")
+    assert icon.content == (ROOT / "dashboard" / "static" / "icon.svg").read_bytes()
 
 
 def test_our_routes_come_first_and_are_not_compressed_again(server, run):
@@ -91,3 +101,14 @@ def test_streamlit_follows_popstate_and_a_component_keeps_its_element(server, ru
     }""")
     expect(listing).not_to_have_text(before, use_inner_text=True)
     assert listing.evaluate("(listing) => listing.getRootNode().marked")
+
+
+def test_the_first_page_is_drawn_before_numpy_and_pandas_are_imported(page, tmp_path):
+    """The warm-up that follows the first page begins with the price list."""
+    with Server(tmp_path / "store", tmp_path / "imports.log", env={"PYTHONPROFILEIMPORTTIME": "1"}) as fresh:
+        run = fresh.add(FIXTURES / "1.26.0" / "code_mixed.full.json")
+        page.goto(fresh.url)
+        expect(page.locator(f'a[href*="{run}"]').first).to_be_visible()
+        wait_until(lambda: "pandas.core" in fresh.log.read_text())
+    imports = fresh.log.read_text()
+    assert imports.index("genai_prices") < imports.index("numpy.lib")

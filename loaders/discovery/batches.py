@@ -7,6 +7,7 @@ from itertools import chain
 
 from steplens.errors import InputError
 from steplens.loaders.discovery.contents import discover_lines
+from steplens.loaders.files.cursor import next_chunks
 from steplens.loaders.files.document import read_document
 from steplens.loaders.files.sources import Input, failing
 from steplens.loaders.files.unpack import LimitError
@@ -29,7 +30,7 @@ def batches(sources: Iterable[Input]) -> Iterator[Input]:
 
 def _batches(source: Input) -> Iterator[Input]:
     chunks = iter(source.chunks)
-    start = _take(chunks, MAX_SENT)
+    start = next_chunks(chunks, MAX_SENT)
     if _size(start) > BATCH and _has_a_run_a_line(start):
         yield from (replace(source, chunks=batch) for batch in _lines(chain(start, chunks)))
     else:
@@ -38,15 +39,6 @@ def _batches(source: Input) -> Iterator[Input]:
 
 def _size(chunks: list[bytes]) -> int:
     return sum(map(len, chunks))
-
-
-def _take(chunks: Iterator[bytes], size: int) -> list[bytes]:
-    """The next chunks, until they end or are past the size."""
-    taken = []
-    while size >= 0 and (chunk := next(chunks, None)) is not None:
-        taken.append(chunk)
-        size -= len(chunk)
-    return taken
 
 
 def _has_a_run_a_line(start: list[bytes]) -> bool:
@@ -68,7 +60,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[list[bytes]]:
     """Batches of whole lines. Each starts with a blank line for each line before it, so that line numbers hold."""
     before = 0
     rest: list[bytes] = []
-    while taken := _take(chunks, BATCH):
+    while taken := next_chunks(chunks, BATCH):
         whole, newline, part = b"".join(taken).rpartition(b"\n")
         if whole.strip():
             yield [b"\n" * before, *rest, whole, newline]

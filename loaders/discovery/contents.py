@@ -10,7 +10,7 @@ from steplens.loaders.discovery import refusals
 from steplens.loaders.discovery.discover import discover, lines, merged
 from steplens.loaders.discovery.empty_runs import empty_run
 from steplens.loaders.discovery.unread import with_unread_named
-from steplens.loaders.files.cursor import MAX_TEXT, is_cut
+from steplens.loaders.files.cursor import MAX_TEXT, is_cut, next_chunks
 from steplens.loaders.files.decode import decode
 from steplens.loaders.files.document import Document, read_document
 from steplens.loaders.files.folders import File
@@ -57,7 +57,7 @@ def read_file(source: Input) -> Contents:
 
 
 def _read_text(chunks: Iterator[str], file: File, contents: Contents) -> None:
-    start = _joined(chunks, _TEXT_START)
+    start = "".join(next_chunks(chunks, _TEXT_START))
     hooks = next((hooks for hooks in formats.all_hooks() if hooks.claims_text(start)), None)
     if hooks is None:
         document = read_document(
@@ -65,22 +65,13 @@ def _read_text(chunks: Iterator[str], file: File, contents: Contents) -> None:
         )
         _read_document(document, file, contents)
         return
-    text = start + _joined(chunks, MAX_TEXT)
+    text = start + "".join(next_chunks(chunks, MAX_TEXT))
     if len(text) > MAX_TEXT:
         raise InputError(f"It is past the limit of {MAX_TEXT // 1024**2} MB of text that is not JSON.")
     if document_with_steps := _with_steps(text):
         _read_document(document_with_steps, file, contents)
     else:
         contents.runs = [_annotated(run, file) for run in _read_plain(hooks, text)]
-
-
-def _joined(chunks: Iterator[str], size: int) -> str:
-    """The next chunks, until they end or are past the size."""
-    parts = []
-    while size >= 0 and (chunk := next(chunks, None)) is not None:
-        parts.append(chunk)
-        size -= len(chunk)
-    return "".join(parts)
 
 
 def _with_steps(text: str) -> Document | None:

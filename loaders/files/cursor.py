@@ -8,6 +8,7 @@ times quicker than parsing, and a repeated message becomes one more reference to
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import AnyStr
 
 from steplens.errors import MAX_DEPTH, MAX_STEPS, InputError
 from steplens.model import Json
@@ -60,6 +61,15 @@ def nests_within(value: Json, levels: int) -> bool:
         if not (level := [inner for group in members for inner in group if type(inner) in (dict, list)]):
             return True
     return False
+
+
+def next_chunks(chunks: Iterator[AnyStr], size: int) -> list[AnyStr]:
+    """The next chunks, until they end or are past the size."""
+    taken = []
+    while size >= 0 and (chunk := next(chunks, None)) is not None:
+        taken.append(chunk)
+        size -= len(chunk)
+    return taken
 
 
 def too_deep() -> InputError:
@@ -119,18 +129,13 @@ class Cursor:
         unread = len(self.text) - keep
         if unread > MAX_TEXT:
             raise InputError(f"Line {self.line:,} has a value past the limit of {MAX_TEXT // 1024**2} MB.")
-        parts, wanted = [self.text[keep:]], max(min(unread, MAX_TEXT - unread), 1)
-        while wanted > 0 and not self.ended:
-            chunk = next(self._chunks, None)
-            if chunk is None:
-                self.ended = True
-            elif chunk:
-                parts.append(chunk)
-                wanted -= len(chunk)
-        if len(parts) == 1:
+        wanted = max(min(unread, MAX_TEXT - unread), 1)
+        parts = next_chunks(self._chunks, wanted - 1)
+        self.ended = sum(map(len, parts)) < wanted
+        if not any(parts):
             return False
         self._line = self.line
-        self.text, self.dropped = "".join(parts), self.dropped + keep
+        self.text, self.dropped = "".join([self.text[keep:], *parts]), self.dropped + keep
         self.pos = self._counted = self.pos - keep
         return True
 
@@ -142,8 +147,12 @@ class Cursor:
         """Skip white space, and give the next character: "" at the end."""
         if (character := self.text[self.pos : self.pos + 1]) > " ":
             return character
+        return self.skip(_SPACE)
+
+    def skip(self, filler: re.Pattern[str]) -> str:
+        """Skip all that a pattern matches, and give the next character: "" at the end."""
         while True:
-            self.pos = _SPACE.match(self.text, self.pos).end()  # type: ignore[union-attr]
+            self.pos = filler.match(self.text, self.pos).end()  # type: ignore[union-attr]
             if self.pos < len(self.text) or not self.fetch():
                 return self.text[self.pos : self.pos + 1]
 

@@ -78,7 +78,7 @@ class _Reader:
         cursor.peek()
         cursor.need(_LOOKAHEAD)
         document.head = cursor.text[cursor.pos : cursor.pos + _LOOKAHEAD]
-        while self._skip_filler():
+        while cursor.skip(_FILLER):
             line, opening = cursor.line, cursor.peek()
             is_data = opening == "{" or (0 < self._last_line < line and opening != "`")
             if grammar := self._grammar():
@@ -89,13 +89,6 @@ class _Reader:
             elif not self._log_line() and is_data:
                 document.mark_bad(line)
         return document
-
-    def _skip_filler(self) -> bool:
-        cursor = self._cursor
-        while True:
-            cursor.pos = _FILLER.match(cursor.text, cursor.pos).end()  # type: ignore[union-attr]
-            if cursor.pos < len(cursor.text) or not cursor.fetch():
-                return cursor.pos < len(cursor.text)
 
     def _grammar(self) -> Grammar | None:
         self._cursor.need(_LOOKAHEAD)

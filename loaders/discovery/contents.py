@@ -16,7 +16,7 @@ from steplens.loaders.files.document import Document, read_document
 from steplens.loaders.files.folders import File
 from steplens.loaders.files.sources import Input
 from steplens.loaders.files.unpack import LimitError
-from steplens.loaders.formats.protocol import Found, Hooks, Key
+from steplens.loaders.formats.protocol import Found, Key
 from steplens.model import Json, Run
 from steplens.sets.wrapper import with_wrapper_facts
 from steplens.text import one_line, plural
@@ -70,8 +70,10 @@ def _read_text(chunks: Iterator[str], file: File, contents: Contents) -> None:
         raise InputError(f"It is past the limit of {MAX_TEXT // 1024**2} MB of text that is not JSON.")
     if document_with_steps := _with_steps(text):
         _read_document(document_with_steps, file, contents)
-    else:
-        contents.runs = [_annotated(run, file) for run in _read_plain(hooks, text)]
+        return
+    with refusals.crash_of(hooks.read_text.__module__):
+        runs = hooks.read_text(text)
+    contents.runs = [_annotated(run, file) for run in runs]
 
 
 def _with_steps(text: str) -> Document | None:
@@ -82,15 +84,6 @@ def _with_steps(text: str) -> Document | None:
     except InputError:
         return None
     return document if any(formats.hooks_of(one.format).lists_steps for one in found) else None
-
-
-def _read_plain(hooks: Hooks, text: str) -> list[Run]:
-    try:
-        return hooks.read_text(text)
-    except InputError:
-        raise
-    except Exception as error:
-        raise refusals.loader_failed(hooks.read_text.__module__, error) from error
 
 
 def _read_document(document: Document, file: File, contents: Contents) -> None:
@@ -179,14 +172,10 @@ def _in_wrapper(run: Run, found: Found) -> Run:
 
 def _read_format(found: Found, wrapper: dict[str, Json], file: File) -> list[Run]:
     assert found.format is not None
-    try:
+    with refusals.crash_of(getattr(found.format, "__name__", type(found.format).__name__)):
         if read_in_file := formats.hooks_of(found.format).read_in_file:
             return read_in_file(found.value, wrapper, file)
         return found.format.read(found.value, wrapper)
-    except InputError:
-        raise
-    except Exception as error:
-        raise refusals.loader_failed(getattr(found.format, "__name__", type(found.format).__name__), error) from error
 
 
 def _annotated(run: Run, file: File) -> Run:
@@ -201,10 +190,6 @@ def _name(run: Run, label: str | None) -> str | None:
         return run.name
     task = run.name or next((turn.task for turn in run.turns if turn.task), None)
     return one_line(f"{label}: {task}" if task else label)
-
-
-def stepless_run(record: Json, file: File) -> Run:
-    return _annotated(with_wrapper_facts(replace(empty_run(record or {}), metadata=record or {})), file)
 
 
 def warned(run: Run, warnings: list[str]) -> Run:

@@ -10,11 +10,12 @@ from typing import Generic, TypeVar
 from steplens.errors import InputError
 from steplens.loaders import formats
 from steplens.loaders.discovery import refusals
-from steplens.loaders.discovery.contents import Contents, read_file, read_found, stepless_run
+from steplens.loaders.discovery.contents import Contents, read_file, read_found
 from steplens.loaders.discovery.discover import discover
 from steplens.loaders.discovery.empty_runs import are_in_a_row, lacks_steps
 from steplens.loaders.files.decode import NoRunError
 from steplens.loaders.files.sources import Input
+from steplens.loaders.formats.protocol import Found
 from steplens.model import Run
 from steplens.parallel import Map
 from steplens.text import one_line
@@ -173,7 +174,8 @@ def _with_stepless_runs(readings: Iterable[Reading[_T]], work: Callable[[Run], _
 def _as_stepless(reading: Reading[_T], examples: list[Reading[_T]], work: Callable[[Run], _T]) -> Reading[_T]:
     if not any(_is_like(reading, example) for example in examples):
         return reading
-    return _worked(reading.source, Contents([stepless_run(reading.contents.record, reading.source.file)]), work)
+    stepless = Found(None, None, reading.contents.record or {})
+    return _worked(reading.source, Contents(read_found([stepless], reading.source.file, [])), work)
 
 
 def _is_like(reading: Reading[_T], example: Reading[_T]) -> bool:

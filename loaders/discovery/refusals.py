@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from steplens.errors import InputError
 from steplens.loaders import formats
@@ -49,8 +50,15 @@ def _openings(text: str) -> int:
     return text.count("[") + text.count("{")
 
 
-def loader_failed(loader: str, error: Exception) -> InputError:
-    return InputError(f"It looks like a run, but {loader} could not read it: {one_line(repr(error))}.")
+@contextmanager
+def crash_of(loader: str) -> Iterator[None]:
+    """Turns a loader's crash into a refusal."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"It looks like a run, but {loader} could not read it: {one_line(repr(error))}.") from error
 
 
 def no_run(document: Document) -> InputError:

@@ -20,7 +20,7 @@ _LEAST_UNREAD = 10_000
 
 def with_unread_named(runs: list[Run], found: list[Found], values: list[Json]) -> list[Run]:
     """The runs, with a warning on the first if token counts or most of the file's values were passed over."""
-    if not runs or not all(one.format is None or formats.hooks_of(one.format).is_generic for one in found):
+    if not all(one.format is None or formats.hooks_of(one.format).is_generic for one in found):
         return runs
     warnings = []
     if all(totals(run).input_tokens is None for run in runs) and (place := next(_usage_places(values, ""), None)):

@@ -69,7 +69,6 @@ def each_run(
     work: Callable[[Run], Any] | None = None,
     *,
     map: Map = map,
-    name: str | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Iterator[Any]:
     """The runs that `load_all` gives, one by one and in bounded memory, and a `Skipped` for whatever is left out.
@@ -77,7 +76,7 @@ def each_run(
     With `work`, each run is replaced by `work(run)`. Files are read and worked on through `map`, which must be lazy
     and keep the order, and may use other processes of this machine. Raises InputError if there is no run at all.
     """
-    label, opener = name or _name_of(source), Opener(for_workers=map is not builtins.map)
+    label, opener = _name_of(source), Opener(for_workers=map is not builtins.map)
     finish = partial(_finished, label=label, work=work)
     with _named_errors(label, opener):
         inputs = _inputs(source, opener)
@@ -154,13 +153,10 @@ def _inputs(source: Any, opener: Opener) -> Iterator[Input] | Run:
         return opener.of_stream(io.BytesIO(source))
     if callable(getattr(source, "read", None)):
         return opener.of_stream(source)
-    is_list = isinstance(source, list | tuple)
-    if isinstance(source, dict) or (is_list and all(isinstance(item, dict | list | str) for item in source)):
+    if isinstance(source, dict | list | tuple):
         return sources.of_data(source)
     if run := source if isinstance(source, Run) else tinygent.from_live(source):
         return run
-    if is_list:
-        return sources.of_data(source)
     raise InputError(
         f"A value of type {type(source).__name__} is not a run. Give a path, bytes, a list of steps, an agent, "
         "an AgentMemory or a RunResult."

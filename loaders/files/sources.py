@@ -37,10 +37,7 @@ class Opener:
 
     def __init__(self, *, for_workers: bool = False) -> None:
         self._unpacker, self._disk, self._for_workers = Unpacker(), Disk(), for_workers
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._unpacker.warnings
+        self.warnings = self._unpacker.warnings
 
     def of_path(self, path: Path) -> Iterator[Input]:
         if not path.is_dir():

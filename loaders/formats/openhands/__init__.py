@@ -9,7 +9,7 @@ from steplens.loaders.formats.protocol import Fields, Hooks
 from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of
 from steplens.loaders.formats.shared.loose import dig, first, items, mapping, word
 from steplens.loaders.formats.shared.requests import read_request, tools_of, with_request
-from steplens.loaders.formats.shared.sessions import attach, gathered, mark_kept, other_calls
+from steplens.loaders.formats.shared.sessions import attach, gathered, mark_kept
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.model import Action, Agent, Json, Run
 
@@ -43,8 +43,8 @@ def read(value: Json, wrapper: Fields, file: File | None = None) -> list[Run]:
     spare = with_usage(entries, metrics)
     system, steps = steps_of(gathered(entries))
     mark_kept(steps, lambda event: (old_events if old_events.is_event(event) else sdk_events).kept_by(event))
-    if spare:
-        attach(steps, other_calls("Other model calls", (Action(adds=(), **facts) for facts in spare)))
+    if spare:  # These calls count in the run's tokens, but are not its actions.
+        attach(steps, assemble((Action(adds=(), **facts) for facts in spare), agent=Agent(name="Other model calls")))
     llm = first(record, "metadata.llm_config", "metadata.llm") or dig(state, "agent.llm")
     tools = next(filter(None, (first(event, "tools", "args.tools") for event in events[:_SAMPLE])), None)
     last = next(

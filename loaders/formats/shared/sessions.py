@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from steplens.loaders.formats.shared.conversation import Entry, assemble, messages_of, with_gaps_named
+from steplens.loaders.formats.shared.conversation import Entry, messages_of, with_gaps_named
 from steplens.loaders.formats.shared.loose import items
 from steplens.loaders.formats.shared.usage import amount
-from steplens.model import Action, Agent, Json, Run, Step, Summary
+from steplens.model import Action, Json, Run, Step, Summary
 from steplens.model.builder import RunBuilder
 from steplens.text import plural
 
@@ -32,12 +32,12 @@ def gathered(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for block in blocks for entry in sorted(block, key=lambda entry: entry.kind != "reply")]
 
 
-def add_context(entries: list[Entry], entry: Entry, name: str = "Context") -> None:
+def add_context(entries: list[Entry], entry: Entry) -> None:
     """Append text that the tool put into the prompt: as part of a step that is under way, else as a step."""
     if entries and entries[-1].kind in ("task", "result", "aside"):
         entries.append(replace(entry, kind="aside", time=None))
     else:
-        entries.append(replace(entry, kind="note", name=name))
+        entries.append(replace(entry, kind="note", name="Context"))
 
 
 def copied_context(entries: Sequence[Entry]) -> Entry:
@@ -74,11 +74,6 @@ def attach(steps: list[Step], child: Run, *, call_id: str | None = None, time: f
     begun = [found for found in actions if time is None or (found[1].start or 0) <= time]
     place, action = (callers or begun or actions[:1])[-1]
     steps[place] = replace(action, children=(*action.children, child))
-
-
-def other_calls(name: str, actions: Iterable[Action]) -> Run:
-    """Model calls that count in a run's tokens but are not its actions, as a sub-agent."""
-    return assemble(actions, agent=Agent(name=name))
 
 
 def exited_badly(code: Json) -> bool:

@@ -9,7 +9,6 @@ actions.py, runs.py                the steps and the run
 log.py                             spans as the OTLP receiver keeps them
 """
 
-from collections.abc import Iterable
 from itertools import islice
 
 from steplens.loaders.files.cursor import is_cut
@@ -20,7 +19,6 @@ from steplens.loaders.formats.spans.log_records import ONLY_LOGS, has_messages, 
 from steplens.loaders.formats.spans.outline import runs_of
 from steplens.loaders.formats.spans.platforms import with_trace_facts
 from steplens.loaders.formats.spans.runs import run_of
-from steplens.loaders.formats.spans.span import Span
 from steplens.loaders.formats.spans.tree import traces
 from steplens.model import Json, Run
 
@@ -40,12 +38,8 @@ def read(value: Json, wrapper: dict[str, Json]) -> list[Run]:
     spans = spans_with_messages(records(value))
     if not any(span.kind in _NEEDED for span in spans):
         raise NoRunError(ONLY_LOGS)
-    runs = runs_in(spans)
+    runs = [run_of(invocations) for invocations in runs_of(traces(spans))]
     return [with_trace_facts(runs[0], value)] if len(runs) == 1 else runs
-
-
-def runs_in(spans: Iterable[Span]) -> list[Run]:
-    return [run_of(invocations) for invocations in runs_of(traces(spans))]
 
 
 def _prompt_keys(cut: dict[str, Json]) -> tuple[str, ...]:

@@ -3,7 +3,6 @@
 import base64
 import io
 import re
-from dataclasses import dataclass
 
 from steplens.errors import InputError
 from steplens.loaders.files import reprs
@@ -32,14 +31,12 @@ def describe_image(value: Json) -> Image:
     return _picture(_payload(value), Image())
 
 
-@dataclass
 class ImageDecoder:
     """Decodes each distinct picture once: a task's images are copied onto every action."""
 
-    sizes: set[Image]
-    """Every size that the run mentions."""
-
-    def __post_init__(self) -> None:
+    def __init__(self, sizes: set[Image]) -> None:
+        self._sizes = sizes
+        """Every size that the run mentions."""
         self._made: dict[tuple[str, Image | None], Image] = {}
 
     def picture(self, value: Json, size: Image | None) -> Image:
@@ -48,7 +45,7 @@ class ImageDecoder:
             return describe_image(value)
         if (value, size) not in self._made:
             data = _payload(value)
-            fitting = [known for known in self.sizes if _mode(data, known)]
+            fitting = [known for known in self._sizes if _mode(data, known)]
             made = _picture(data, size or (fitting[0] if len(fitting) == 1 else Image()))
             self._made[value, size] = next((same for same in self._made.values() if same == made), made)
         return self._made[value, size]

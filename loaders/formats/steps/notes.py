@@ -9,10 +9,6 @@ from steplens.text import one_line, plural
 
 
 def with_notes(run: Run) -> Run:
-    return replace(with_gaps_named(run), warnings=_warnings(run))
-
-
-def _warnings(run: Run) -> tuple[str, ...]:
     found = []
     if names := sorted(set().union(*uncounted_agents(run).values())):
         found.append(
@@ -25,4 +21,4 @@ def _warnings(run: Run) -> tuple[str, ...]:
             f"The recorded usage of {plural(len(odd), 'step')} can't be right: step {position} has {reason}. "
             "Some smolagents releases miscount streamed usage, so don't rely on these tokens or their cost."
         )
-    return tuple(found)
+    return replace(with_gaps_named(run), warnings=tuple(found))

@@ -8,7 +8,6 @@ genai-prices reads usage only when it is told the provider and its API, which a 
 this reader to its results.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from functools import cache
@@ -186,7 +185,7 @@ def amount(value: Json) -> float | None:
         number = float(value)
     except (ValueError, OverflowError):
         return None
-    return number if math.isfinite(number) and 0 <= number < _LARGEST else None
+    return number if 0 <= number < _LARGEST else None
 
 
 def _count(usage: dict[str, Json], paths: tuple[str, ...]) -> int | None:

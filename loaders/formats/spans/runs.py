@@ -147,14 +147,8 @@ def _last_text(messages: Json, kind: str) -> str | None:
 
 
 def _facts(group: StepSpans) -> dict[str, Any]:
-    ends = [span.end for span in group.spans if span.end]
-    ends += [
-        inner.end
-        for invocation in group.children
-        for step in invocation.groups[-1:]
-        for inner in step.spans
-        if inner.end
-    ]
+    last_steps = [step for invocation in group.children for step in invocation.groups[-1:]]
+    ends = [span.end for step in (group, *last_steps) for span in step.spans if span.end]
     call = group.call
     return {
         "start": group.start or None,

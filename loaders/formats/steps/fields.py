@@ -1,11 +1,9 @@
 """Reads one dumped step, of any release, as a `Step`. A field of an unexpected type counts as not recorded."""
 
 import json
-import math
 from dataclasses import replace
 from typing import Any
 
-from steplens.errors import InputError
 from steplens.loaders.files import reprs
 from steplens.loaders.formats.shared.loose import decoded, first, from_repr, items, unix_time
 from steplens.loaders.formats.shared.requests import finish_reason
@@ -136,10 +134,7 @@ def answer_of(action: Action) -> str | None:
 def fields_of(value: Json) -> dict[str, Json]:
     """An object's fields, whether it was dumped as JSON or, by `default=str`, as its repr."""
     if isinstance(value, str) and reprs.is_object(value):
-        try:
-            value = reprs.parse(value)
-        except InputError:
-            return {}
+        value = from_repr(value)
     return value if isinstance(value, dict) else {}
 
 
@@ -182,7 +177,7 @@ def read_timing(raw: dict[str, Json]) -> tuple[float | None, float | None]:
 
 
 def _number(value: Json) -> float | None:
-    return float(value) if type(value) in (int, float) and 0 <= value < 1e11 and math.isfinite(value) else None
+    return float(value) if type(value) in (int, float) and 0 <= value < 1e11 else None
 
 
 def _string(value: Json) -> str | None:

@@ -129,6 +129,8 @@ class Cursor:
         unread = len(self.text) - keep
         if unread > MAX_TEXT:
             raise InputError(f"Line {self.line:,} has a value past the limit of {MAX_TEXT // 1024**2} MB.")
+        if self.ended:
+            return False
         wanted = max(min(unread, MAX_TEXT - unread), 1)
         parts = next_chunks(self._chunks, wanted - 1)
         self.ended = sum(map(len, parts)) < wanted

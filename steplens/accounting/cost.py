@@ -29,10 +29,6 @@ class CallCost(NamedTuple):
     both_ways: tuple[float, float] | None = None
     """Dollars with a cache and without one, where nothing says which it was."""
 
-    @property
-    def input_dollars(self) -> float | None:
-        return None if self.split is None else self.split.input
-
 
 @dataclass(frozen=True)
 class Cost:

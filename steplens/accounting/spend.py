@@ -218,41 +218,23 @@ def reuse(run: Run, pricing: Pricing = AS_RUN) -> list[Reuse]:
     return parts
 
 
-class _Rates(NamedTuple):
-    """Dollars for one input token of a call."""
+def message_dollars(run: Run, pricing: Pricing = AS_RUN) -> list[float] | None:
+    """What each message of the pool cost in all, or None without a price for every call.
 
-    new: float
-    resent: float
-
-
-def _input_rates(run: Run, pricing: Pricing) -> list[_Rates] | None:
-    """New text pays the uncached rate. The rest of a call's input bill is spread evenly over what it sends again."""
-    rates = []
-    for cost, (new, resent, cached) in zip(run_cost(run, pricing).calls, reuse(run, pricing), strict=True):
+    New text pays the uncached rate. The rest of a call's input bill is spread evenly over what it sends again.
+    """
+    tokens = tokens_of(run)
+    resend_rates = []
+    surcharges: dict[int, float] = {}
+    calls = zip(tokens.calls, run_cost(run, pricing).calls, reuse(run, pricing), spend_of(run).first_sent, strict=True)
+    for call, cost, (new, resent, cached), places in calls:
         if cost.split is None:
             return None
         uncached = (cost.split.uncached + cost.split.cache_writes) / (new + resent) if new + resent else 0.0
         later = (cost.split.input - new * uncached) / (resent + cached) if resent + cached else uncached
-        rates.append(_Rates(uncached, later))
-    return rates
-
-
-def resend_prices(run: Run, pricing: Pricing = AS_RUN) -> list[float] | None:
-    """For each call, the dollars for a token that an earlier call sent too. None without a price for every call."""
-    rates = _input_rates(run, pricing)
-    return None if rates is None else [rate.resent for rate in rates]
-
-
-def message_dollars(run: Run, pricing: Pricing = AS_RUN) -> list[float] | None:
-    """What each message of the pool cost in all, or None without a price for every call."""
-    tokens, rates = tokens_of(run), _input_rates(run, pricing)
-    if rates is None:
-        return None
-    surcharges: dict[int, float] = {}
-    calls = zip(tokens.calls, rates, reuse(run, pricing), spend_of(run).first_sent, strict=True)
-    for call, rate, parts, places in calls:
+        resend_rates.append(later * call.factor)
         size = call.factor * sum(tokens.sizes[place] for place in places)
-        surcharge = (rate.new - rate.resent) * call.factor * min(1, parts.new / size) if size else 0.0
+        surcharge = (uncached - later) * call.factor * min(1, new / size) if size else 0.0
         surcharges |= dict.fromkeys(places, surcharge)
-    accrued = _accrue(run, [rate.resent * call.factor for rate, call in zip(rates, tokens.calls, strict=True)])
+    accrued = _accrue(run, resend_rates)
     return [size * (accrued[place] + surcharges.get(place, 0.0)) for place, size in enumerate(tokens.sizes)]

@@ -13,7 +13,6 @@ from benchmarks.costs import second_half
 from steplens.accounting.cache import provider_cache
 from steplens.accounting.cost import AS_RUN, Pricing, run_cost, write_to_read_ratio
 from steplens.accounting.prices import Counts, Prices, context_window, model_names, prices_of
-from steplens.accounting.spend import resend_prices
 from steplens.accounting.wording import cost_basis, little_to_prune
 from steplens.model import Agent, Plan, Usage
 from steplens.pruning.simulation import simulation_of
@@ -42,7 +41,8 @@ def test_prices_are_solved_from_reported_costs(model):
     run = reporting(model=model)
     assert AS_RUN.prices_for(run) == OWN
     assert write_to_read_ratio(run) == pytest.approx(8)
-    assert resend_prices(run)[-1] == pytest.approx(0.05e-6, rel=0.02)
+    last = run_cost(run).calls[-1]
+    assert last.split.cache_reads / last.cached == pytest.approx(0.05e-6, rel=0.02)
 
 
 def test_a_given_price_wins_over_reported_costs():

@@ -93,7 +93,7 @@ def test_with_a_cache_a_message_pays_in_full_once_and_then_the_read_price():
     costs = message_dollars(run, CACHED)
     assert page.sends == 4
     assert costs[page.place] == pytest.approx(page.size * (3.75 + 3 * 0.3) / 1e6, rel=0.01)
-    assert sum(costs) <= sum(call.input_dollars for call in run_cost(run, CACHED).calls) * 1.0001
+    assert sum(costs) <= sum(call.split.input for call in run_cost(run, CACHED).calls) * 1.0001
 
 
 def test_without_a_price_there_are_no_dollars():

@@ -6,7 +6,7 @@ What the user gives wins, then what the run's calls report, then the price list.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar, cast
@@ -89,9 +89,9 @@ class Pricing:
         is_own = terms.chosen.model in (None, model or run.model)
         return None if window and is_own and _largest_cache_read(run) > window else window
 
-    def caches_any(self, runs: Iterable[Run]) -> bool:
-        """Whether some run has a cache, or may have had one."""
-        return any(terms_of(run, self).possible_cache.mode != "none" for run in runs)
+    def may_cache(self, run: Run) -> bool:
+        """Whether the run has a cache, or may have had one."""
+        return terms_of(run, self).possible_cache.mode != "none"
 
     def cache_for(self, run: Run) -> Cache:
         """By default, what the recorded cached tokens show, or else what the provider does with such requests."""

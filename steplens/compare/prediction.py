@@ -16,7 +16,6 @@ from steplens.model import Run, derived
 from steplens.prompts import prompts_of
 from steplens.prompts.diff import same_prompts
 from steplens.pruning.fates import removals, sign_of_pruning
-from steplens.pruning.policies import policy_class
 from steplens.pruning.simulation import Simulation, simulation_of
 from steplens.pruning.spec import Rule, parse
 
@@ -94,7 +93,7 @@ def _candidates(run: Run) -> Iterator[str]:
     positions = [action.position for action in run.actions]
     removed = [(bisect_left(positions, fate.step), bisect_left(positions, fate.since)) for fate in removals(run)]
     keep, every = min(since - step for step, since in removed) - 1, math.gcd(*(since for _, since in removed))
-    for name in (name for name in _TRIED if policy_class(name)):
+    for name in _TRIED:
         for values in ({"keep": keep}, {"keep": keep, "every": every}):
             rule = Rule(name).with_values({key: max(value, 0) for key, value in values.items()})
             if len(rule.given) == len(values) or len(values) == 1:

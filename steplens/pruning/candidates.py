@@ -60,7 +60,7 @@ def survey(run: Run, pricing: Pricing) -> Survey:
         reaches=tuple(sorted(reaches)[-3:]),
         peak=tokens_of(run).peak,
         fold=fold_for(run, pricing),
-        cached=pricing.caches_any([run]),
+        cached=pricing.may_cache(run),
         extras=tuple(policy for policy, applies in extras.items() if applies),
     )
 

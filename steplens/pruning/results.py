@@ -100,7 +100,7 @@ def assess(run: Run, specs: Sequence[str], pricing: Pricing, *, list_losses: boo
             outcomes.append(Outcome(replace(unpruned.score, policy=spec), outcome_of(unpruned).missing))
         else:
             outcomes.append(outcome_of(simulation, list_losses=list_losses))
-    return RunResult(_about_once(run, pricing), tuple(outcomes))
+    return RunResult(about(run, pricing), tuple(outcomes))
 
 
 @per_pricing
@@ -113,12 +113,13 @@ def outcome_of(simulation: Simulation, *, list_losses: bool = True) -> Outcome:
     return Outcome(simulation.score, (*lost, *(Missing(*recall) for recall in simulation.recalls)))
 
 
+@per_pricing
 def about(run: Run, pricing: Pricing) -> About:
     return About(
         id=run.id or content_id(run),
         name=one_line(run.name or run.source or title(run), 80),
         target=target_of(run),
-        cached=pricing.caches_any([run]),
+        cached=pricing.may_cache(run),
         terms=terms(run, pricing),
         unpriced_model=None if pricing.prices_for(run) else run.model,
         tokens_estimated=family_tokens([run]).estimated,
@@ -128,9 +129,6 @@ def about(run: Run, pricing: Pricing) -> About:
         doubts=tuple(finding.message for finding in (*implausible_usage(run), *missing_subagent(run))),
         hindsight=hindsight(_unpruned(run, pricing)),
     )
-
-
-_about_once = per_pricing(about)
 
 
 def terms(run: Run, pricing: Pricing) -> str:

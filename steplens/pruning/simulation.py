@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 from steplens.accounting.cost import AS_RUN, Cost, Pricing, made_no_call, modelled_cost
-from steplens.accounting.prices import prices_of
+from steplens.accounting.prices import Counts, prices_of
 from steplens.accounting.tokens import Tokens, measure, tokens_of
 from steplens.model import Json, Run
 from steplens.prompts import Prompts, prompts_of
@@ -93,7 +93,7 @@ class Summariser:
         prices = prices_of(self.model) or pricing.prices
         if prices is None:
             return None
-        return sum(prices.input_dollars(sent, 0, 0) + got * prices.at(sent).output / 1e6 for sent, got in self.calls)
+        return sum(prices.dollars(Counts(sent, got)) for sent, got in self.calls)
 
 
 _NO_MODEL = Summariser()

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from steplens.accounting.cost import AS_RUN, Pricing, run_cost
+from steplens.accounting.cost import run_cost
 from steplens.accounting.estimate import estimate
 from steplens.accounting.spend import message_dollars, spend_of
 from steplens.accounting.totals import known_sum
@@ -101,15 +101,15 @@ class _Failure(NamedTuple):
     fatal: bool = False
 
 
-def rows_of(run: Run, pricing: Pricing = AS_RUN) -> Rows:
-    calls = call_rows(run, pricing)
-    tools = tool_rows(calls, resent_rows(run, pricing))
+def rows_of(run: Run) -> Rows:
+    calls = call_rows(run)
+    tools = tool_rows(calls, resent_rows(run))
     found = [FindingRow(finding.step, finding.kind, finding.message) for finding in findings(run)]
-    return Rows(step_rows(run, pricing), calls, tools, cause_rows(run, calls), found)
+    return Rows(step_rows(run), calls, tools, cause_rows(run, calls), found)
 
 
-def step_rows(run: Run, pricing: Pricing = AS_RUN) -> list[StepRow]:
-    costs = {call.step: call.dollars for call in run_cost(run, pricing).calls}
+def step_rows(run: Run) -> list[StepRow]:
+    costs = {call.step: call.dollars for call in run_cost(run).calls}
     rows = []
     for step in run.steps:
         usage = Usage() if step.usage is None or run.is_inherited(step) else step.usage
@@ -120,29 +120,29 @@ def step_rows(run: Run, pricing: Pricing = AS_RUN) -> list[StepRow]:
     return rows
 
 
-def call_rows(run: Run, pricing: Pricing = AS_RUN) -> list[CallRow]:
-    rows = [row for row in _agents_calls(run, pricing) if not run.is_inherited(run.step(row.step))]
+def call_rows(run: Run) -> list[CallRow]:
+    rows = [row for row in _agents_calls(run) if not run.is_inherited(run.step(row.step))]
     for action in run.actions:
         for child in () if run.is_inherited(action) else action.children:
             name = one_line(child.agent.name or "sub-agent")
-            rows += (row._replace(step=action.position, agent=row.agent or name) for row in call_rows(child, pricing))
+            rows += (row._replace(step=action.position, agent=row.agent or name) for row in call_rows(child))
     return sorted(rows, key=lambda row: row.step)
 
 
-def resent_rows(run: Run, pricing: Pricing = AS_RUN) -> list[CallRow]:
+def resent_rows(run: Run) -> list[CallRow]:
     """The inherited calls whose results the run sent again, and so paid for."""
-    calls = _agents_calls(run, pricing) if run.parent else ()
+    calls = _agents_calls(run) if run.parent else ()
     return [row for row in calls if row.sent_tokens and run.is_inherited(run.step(row.step))]
 
 
-def _agents_calls(run: Run, pricing: Pricing) -> Iterator[CallRow]:
+def _agents_calls(run: Run) -> Iterator[CallRow]:
     """Without those of sub-agents. What a step's results took is shared among its calls by the length of each."""
     uses: defaultdict[int, list[ToolUse]] = defaultdict(list)
     for use in tool_uses(run):
         uses[use.step].append(use)
     if not uses:
         return
-    dollars = message_dollars(run, pricing)
+    dollars = message_dollars(run)
     sizes: Counter[tuple[int, str]] = Counter()
     sent: Counter[int] = Counter()
     paid: defaultdict[int, float] = defaultdict(float)

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from steplens.sets.statistics import LEVEL, Interval, mean_interval, sign_test
 
@@ -17,6 +17,8 @@ _FEW_GROUPS = 16
 _FALLBACK_LABELS = ("folder", "model", "file")
 _NO_SET_UP = re.compile(r"status|outcome|result|reason|error|trial|epoch|seed|repeat|attempt|time|date|answer|score")
 _BASELINE = re.compile(r"(?<![a-z])(?:baseline|base|control|before|default|main|vanilla|none|unpruned)(?![a-z])", re.I)
+_K = TypeVar("_K")
+_T = TypeVar("_T")
 
 Verdict = Literal["better", "worse", "unclear"]
 
@@ -94,11 +96,17 @@ class Pair:
     """The cause that makes the comparison say nothing about the set-ups."""
 
 
+def grouped(items: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]:
+    """The items under their keys, both in the order in which they come."""
+    groups: defaultdict[_K, list[_T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
 def split(members: Iterable[Member], label: str | None) -> dict[str, list[Member]]:
     """By the label's value, in natural order."""
-    groups: defaultdict[str, list[Member]] = defaultdict(list)
-    for member in members:
-        groups[ALL if label is None else member.labels.get(label, UNLABELLED)].append(member)
+    groups = grouped(members, lambda member: ALL if label is None else member.labels.get(label, UNLABELLED))
     return {name: groups[name] for name in sorted(groups, key=_natural)}
 
 
@@ -206,10 +214,7 @@ def _cost_change(shared: list[tuple[list[Member], list[Member]]]) -> float | Non
 
 
 def _by_task(members: Iterable[Member]) -> dict[str, list[Member]]:
-    tasks: defaultdict[str, list[Member]] = defaultdict(list)
-    for member in members:
-        tasks[member.task].append(member)
-    return tasks
+    return grouped(members, lambda member: member.task)
 
 
 def _scores(members: Iterable[Member]) -> list[float]:

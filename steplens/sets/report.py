@@ -71,11 +71,9 @@ class Report:
     @property
     def letters(self) -> dict[str, str]:
         """Short names for the groups, where they are few enough to have a column each."""
-        return (
-            {group.name: _LETTERS[at] for at, group in enumerate(self.groups)}
-            if 1 < len(self.groups) <= len(_LETTERS)
-            else {}
-        )
+        if not 1 < len(self.groups) <= len(_LETTERS):
+            return {}
+        return {group.name: _LETTERS[at] for at, group in enumerate(self.groups)}
 
 
 def add_tools(totals: dict[tuple[str, str], ToolTotal], rows: Iterable[ToolRow]) -> None:

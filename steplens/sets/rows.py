@@ -14,10 +14,11 @@ from steplens.accounting.estimate import estimate
 from steplens.accounting.spend import message_dollars, spend_of
 from steplens.accounting.totals import known_sum
 from steplens.findings import findings
-from steplens.findings.calls import ToolUse, tool_uses
+from steplens.findings.calls import tool_uses
 from steplens.findings.causes import is_misuse, is_outage, root_message, signature
 from steplens.model import Action, Run, Usage
 from steplens.model.tool_use import INTERPRETER
+from steplens.sets.groups import grouped
 from steplens.text import one_line
 
 
@@ -137,9 +138,7 @@ def resent_rows(run: Run) -> list[CallRow]:
 
 def _agents_calls(run: Run) -> Iterator[CallRow]:
     """Without those of sub-agents. What a step's results took is shared among its calls by the length of each."""
-    uses: defaultdict[int, list[ToolUse]] = defaultdict(list)
-    for use in tool_uses(run):
-        uses[use.step].append(use)
+    uses = grouped(tool_uses(run), lambda use: use.step)
     if not uses:
         return
     dollars = message_dollars(run)
@@ -186,16 +185,11 @@ def tool_rows(calls: list[CallRow], resent: Sequence[CallRow] = ()) -> list[Tool
 
 
 def _by_tool(calls: list[CallRow]) -> dict[tuple[str, str], list[CallRow]]:
-    by_tool: defaultdict[tuple[str, str], list[CallRow]] = defaultdict(list)
-    for call in calls:
-        by_tool[call.tool, call.program or ""].append(call)
-    return by_tool
+    return grouped(calls, lambda call: (call.tool, call.program or ""))
 
 
 def cause_rows(run: Run, calls: list[CallRow]) -> list[CauseRow]:
-    by_signature: defaultdict[str, list[_Failure]] = defaultdict(list)
-    for failure in _failures(run, calls):
-        by_signature[signature(failure.message)].append(failure)
+    by_signature = grouped(_failures(run, calls), lambda failure: signature(failure.message))
     working = {call.tool for call in calls if call.failed is False} | {INTERPRETER}
     working |= {one_line(use.tool) for use in tool_uses(run) if use.failed is False}  # Inherited calls show it too.
     rows = []

@@ -114,11 +114,8 @@ def _costs(report: Report) -> str:
     total = report.total
     if total.cost_usd is None:
         return "The cost is unknown: set a price for the model."
-    rest = (
-        f", not counting {plural(total.runs - total.priced, 'run')} of unknown cost"
-        if total.priced < total.runs
-        else ""
-    )
+    unpriced = total.runs - total.priced
+    rest = f", not counting {plural(unpriced, 'run')} of unknown cost" if unpriced else ""
     sentence = f"The runs cost {dollars(total.cost_usd, estimated=total.cost_estimated)}{rest}."
     dearest = max(report.tools, key=lambda tool: tool.cost_usd or 0, default=None)
     if dearest and dearest.cost_usd and dearest.cost_usd >= 0.1 * total.cost_usd:

@@ -89,11 +89,16 @@ def _assigned(kind: Kind, names: str, hints: str, quoted: str, shortest: int) ->
     return Rule(kind, tuple(hints.split()), pattern, accepts)
 
 
+def _password(hints: tuple[str, ...], source: str) -> Rule:
+    """A password in a group of the pattern, unless it is a stand-in."""
+    return Rule("password", hints, _pattern(source), _is_real)
+
+
 def _option(programs: str, flag: str) -> Rule:
     """A password that one of `programs` takes after a flag whose name says nothing."""
     value = r"""(?:"([^"\r\n]{3,256}+)"|'([^'\r\n]{3,256}+)'|([^\s"'`-][^\s"'`]{2,255}+))"""
-    pattern = _pattern(rf"\b(?:{programs})\w{{0,8}}+(?:[^\r\n|;]{{0,300}}?) {flag}{value}")
-    return Rule("password", tuple(programs.split("|")), pattern, _is_real)
+    source = rf"\b(?:{programs})\w{{0,8}}+(?:[^\r\n|;]{{0,300}}?) {flag}{value}"
+    return _password(tuple(programs.split("|")), source)
 
 
 def _is_user(match: re.Match[str]) -> bool:
@@ -116,7 +121,7 @@ _PASSWORD_NAMES = (
 _URL_PASSWORD = r"""(?![0-9]{1,5}\?\w{1,64}=)[^\s/"]{1,1024}|(?![0-9]{0,5}[/?]|[${])[^\s"'@]{1,256}+"""
 
 _WRITTEN = (
-    Rule("password", ("://",), _pattern(rf"""://[^\s/:"'\[]{{0,256}}+:({_URL_PASSWORD})@(?=[\w\[/])"""), _is_real),
+    _password(("://",), rf"""://[^\s/:"'\[]{{0,256}}+:({_URL_PASSWORD})@(?=[\w\[/])"""),
     Rule(  # With an escaped quote in it.
         "password",
         ("passw",),
@@ -186,56 +191,38 @@ RULES = Rules(
     ),
     _assigned("token", "token", "token", r"[^\s%s]{16,4096}+", 12),
     _assigned("password", _PASSWORD_NAMES, "pass pw", r"[^\r\n%s]{4,256}+", 4),
-    Rule(
-        "password",
+    _password(
         ("passw", "passphrase"),
-        _pattern(r"(?i:passw(?:or)?d|passphrase)\*{0,2}(?::| is| =)\*{0,2} {0,4}`([^`\r\n]{4,256}+)`"),
-        _is_real,
+        r"(?i:passw(?:or)?d|passphrase)\*{0,2}(?::| is| =)\*{0,2} {0,4}`([^`\r\n]{4,256}+)`",
     ),
-    Rule(  # A whole line of a .env file, which needs no quotes around punctuation.
-        "password",
+    _password(  # A whole line of a .env file, which needs no quotes around punctuation.
         ("password=",),
-        _pattern(r"""(?m)PASSWORD=(?![\w.]{1,64}+[(\[])([^\s"']{4,256}+)(?<!,)\r?$"""),
-        _is_real,
+        r"""(?m)PASSWORD=(?![\w.]{1,64}+[(\[])([^\s"']{4,256}+)(?<!,)\r?$""",
     ),
-    Rule(
-        "password",
+    _password(
         ("--password ", "curl ", "<password>"),
-        _pattern(
-            r"""--password ["']?([^\s"'-][^\s"']{3,256}+)|<password>([^<\r\n]{4,256}+)</"""
-            r"""|curl (?:[^\r\n]{0,300}? )?(?:-u|--user) ["']?[^\s:]{1,64}+:([^\s"']{4,256}+)"""
-        ),
-        _is_real,
+        r"""--password ["']?([^\s"'-][^\s"']{3,256}+)|<password>([^<\r\n]{4,256}+)</"""
+        r"""|curl (?:[^\r\n]{0,300}? )?(?:-u|--user) ["']?[^\s:]{1,64}+:([^\s"']{4,256}+)""",
     ),
     _option("mysql|mariadb", "-p"),
     _option("sshpass|mongo|docker login|podman login|az login|cypher-shell", "-p ?"),
     _option("redis-cli|valkey-cli", "-a "),
     _option("sqlcmd|unzip|zip|mosquitto_", "-P ?"),
     _option("ldap", "-w "),
-    Rule(  # The second of a pair: a user's password, or a setting's default.
-        "password",
+    _password(  # The second of a pair: a user's password, or a setting's default.
         ("auth", "login", "cred", "pass", "pwd", "secret"),
-        _pattern(
-            r"""(?i)(?:(?:auth|login|cred(?:ential)?s?)["']? ?[=:]? ?[(\[]\s*+[^,()\r\n]{1,64}+"""
-            r"""|(?:env|get|setdefault|fill|type)\(["'][^"'\r\n]{0,64}?(?:passw(?:or)?d|_pass|pwd|secret)["'])"""
-            r"""(?:,|\) or|\) \|\|)\s*+(?:default=)?(?:"([^"\r\n]{4,256}+)"|'([^'\r\n]{4,256}+)')"""
-        ),
-        _is_real,
+        r"""(?i)(?:(?:auth|login|cred(?:ential)?s?)["']? ?[=:]? ?[(\[]\s*+[^,()\r\n]{1,64}+"""
+        r"""|(?:env|get|setdefault|fill|type)\(["'][^"'\r\n]{0,64}?(?:passw(?:or)?d|_pass|pwd|secret)["'])"""
+        r"""(?:,|\) or|\) \|\|)\s*+(?:default=)?(?:"([^"\r\n]{4,256}+)"|'([^'\r\n]{4,256}+)')""",
     ),
-    Rule(
-        "password",
+    _password(
         ("identified ", "password '"),
-        _pattern(r"(?i)(?:identified(?: with \w{1,32}+)? by|(?:with|login|encrypted) password) '([^'\r\n]{4,256}+)'"),
-        _is_real,
+        r"(?i)(?:identified(?: with \w{1,32}+)? by|(?:with|login|encrypted) password) '([^'\r\n]{4,256}+)'",
     ),
-    Rule(
-        "password",
+    _password(
         ("sudo -s", "chpasswd", "password-stdin"),
-        _pattern(
-            r"""echo ["']?(?:\w{1,32}+:(?=.{0,256}chpasswd))?([^\s"']{4,256}+)["']? ?\|"""
-            r"[^\r\n|]{0,100}?(?:sudo -S|chpasswd|password-stdin)"
-        ),
-        _is_real,
+        r"""echo ["']?(?:\w{1,32}+:(?=.{0,256}chpasswd))?([^\s"']{4,256}+)["']? ?\|"""
+        r"[^\r\n|]{0,100}?(?:sudo -S|chpasswd|password-stdin)",
     ),
     Rule(
         "email",

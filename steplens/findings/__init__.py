@@ -52,4 +52,4 @@ def _of_sub_agents(run: Run) -> Iterator[Finding]:
             who = f"sub-agent {one_line(child.agent.name, 40)}" if child.agent.name else "a sub-agent"
             for finding in findings(child):
                 message = f"In {who}, called at step {action.position}: {finding.message}"
-                yield replace(finding, step=action.position, steps=(action.position,), message=message, policy=None)
+                yield replace(finding, steps=(action.position,), message=message, policy=None)

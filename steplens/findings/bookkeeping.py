@@ -14,7 +14,6 @@ def implausible_usage(run: Run) -> Iterator[Finding]:
         positions = tuple(reasons)
         yield Finding(
             "implausible_usage",
-            positions[0],
             f"The recorded usage of {name_steps(positions)} can't be right, so neither can the totals",
             f"Step {positions[0]} reports {reasons[positions[0]]}.",
             "Check the provider's bill. Some smolagents releases count streamed usage many times over; too few tokens "
@@ -30,7 +29,6 @@ def missing_subagent(run: Run) -> Iterator[Finding]:
         positions = tuple(missing)
         yield Finding(
             "missing_subagent",
-            positions[0],
             f"The totals leave out the sub-agent{'s' * (len(names) > 1)} {one_line(', '.join(names), 80)}",
             f"A sub-agent worked for {name_steps(positions)}, but the source has none of its tokens.",
             "Save the run with steplens.save(agent, path) or steplens.record(agent), which take in sub-agents.",

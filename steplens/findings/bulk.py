@@ -48,7 +48,6 @@ def large_observation(run: Run) -> Iterator[Finding]:
             continue
         yield Finding(
             "large_observation",
-            message.step,
             f"Step {message.step}'s observation of {_kilobytes(text)} was sent {times(charge.sends)}: "
             f"{count(charge.tokens, estimated=True)} tokens, {percent(charge.tokens, total, estimated=False)} of input",
             f"At {count(charge.size, estimated=True)} tokens it is {len(text) / usual:,.0f} times as long as the "
@@ -81,7 +80,7 @@ def _refused(run: Run) -> Finding | None:
         return None
     message = f"The provider refused the prompt at {name_steps(positions)} as too long for the context window"
     evidence = one_line(errors[positions[0]], 400)
-    return Finding("context_window", positions[0], message, evidence, _SHRINK, positions, "mask")
+    return Finding("context_window", message, evidence, _SHRINK, positions, "mask")
 
 
 def _filled(run: Run) -> Finding | None:
@@ -100,7 +99,6 @@ def _filled(run: Run) -> Finding | None:
     about = "" if peak.recorded else "about "
     return Finding(
         "context_window",
-        past or peak.step,
         f"The prompt outgrows {whose} at step {past}" + ("" if peak.recorded else ", by estimate")
         if past
         else f"The prompt fills {about}{peak.input / window:.0%} of {whose} at step {peak.step}",
@@ -128,7 +126,6 @@ def resent_images(run: Run) -> Iterator[Finding]:
     spent = count(sum(spend_of(run).sources["image"]), estimated=True)
     yield Finding(
         "resent_images",
-        positions[0],
         f"Images from {name_steps(positions)} are sent again at every later step: images took {spent} tokens",
         f"{plural(pictures, 'image')} went out {times(sends)} in all."
         + " They are the task's own, which smolagents copies onto every action." * copied,

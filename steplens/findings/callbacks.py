@@ -38,7 +38,6 @@ def cache_broken(run: Run) -> Iterator[Finding]:
     stranded = sum(entry.stranded for entry in breaks)
     yield Finding(
         "cache_broken",
-        first.step,
         f"{cause} breaks the prompt cache at {often} from step {first.step}",
         f"Step {first.step}'s prompt stops matching the one before at {origin(first.cause)}."
         + f" In all, {count(stranded, estimated=True)} unchanged tokens came after a break." * bool(stranded),
@@ -102,7 +101,6 @@ def missed_turns(run: Run) -> Iterator[Finding]:
     first = late[0]
     yield Finding(
         "missed_turns",
-        first,
         f"The pruning callback missed earlier turns: it left {name_steps(late)} whole",
         f"Step {first}'s observation has {plural(lengths[first], 'character')} "
         f"and was still whole at step {due[first]}, though the callback prunes others as large and no older.",

@@ -26,14 +26,12 @@ def crash(run: Run) -> Iterator[Finding]:
     crashed = [action for action in run.actions if action.crashed]
     if not crashed and run.outcome != "crashed":
         return
-    step = crashed[-1] if crashed else run.steps[-1] if run.steps else None
     error = crashed[-1].error if crashed else None
     cause = run.failure or (crashed and crashed[-1].crash_cause) or (error.message if error else "")
-    positions = tuple(action.position for action in crashed) or ((step.position,) if step else ())
+    positions = tuple(step.position for step in crashed or run.steps[-1:])
     where = f"{'at' if crashed else 'after'} {name_steps(positions)}" if positions else "before its first step"
     yield Finding(
         "crash",
-        step.position if step else None,
         f"The agent crashed {where}" + (f": {one_line(cause, 90)}" if cause else ""),
         one_line(cause, 400) or "The run stops there, and the source does not name the exception.",
         "Read the exception in the agent's log. For a rate limit or a timeout, give the model retries.",
@@ -52,7 +50,6 @@ def max_steps(run: Run) -> Iterator[Finding]:
     positions = tuple(action.position for action in closing)
     yield Finding(
         "max_steps",
-        positions[-1],
         f"{who} hit max_steps: the answer at {name_steps(positions)} was forced",
         f"{plural(len(tries), 'action')} gave no final answer, and {sum(bool(a.error) for a in tries):,} failed.",
         "See whether the last steps were making progress. If so, raise max_steps; if not, fix what they were stuck on.",
@@ -70,7 +67,6 @@ def output_limit(run: Run) -> Iterator[Finding]:
     failed = sum(1 for step in cut if isinstance(step, Action) and step.error)
     yield Finding(
         "output_limit",
-        positions[0],
         f"The model's reply was cut at its output limit at {name_steps(positions)}",
         f"The provider ended step {positions[0]}'s reply{after}, with the reason {cut[0].finish_reason!r}. "
         f"Of {plural(len(cut), 'such step')}, {failed:,} then failed.",
@@ -99,7 +95,6 @@ def repeated_error(run: Run) -> Iterator[Finding]:
         same = "the same" if len({causes[position] for position in loop}) == 1 else "nearly the same"
         yield Finding(
             "repeated_error",
-            loop[0],
             f"S{name_steps(loop)[1:]} fail with {same} error: {one_line(causes[loop[0]], 80)}",
             f"{plural(len(loop), 'failure')}, the first of them: {one_line(failed[loop[0]].message, 400)}",
             "Make the error, or the tool's description, tell the model what to do instead.",
@@ -119,7 +114,6 @@ def repeated_action(run: Run) -> Iterator[Finding]:
         assert isinstance(first, Action)
         yield Finding(
             "repeated_action",
-            loop[0],
             f"S{name_steps(loop)[1:]} repeat one action and get the same result: {one_line(gist(first), 70)}",
             f"It ran {times(len(loop))}, and each time gave: {one_line(first.observation or '', 300) or 'nothing'}",
             "Have the tool say that there is nothing new, or stop the run from a callback when an action repeats.",
@@ -134,7 +128,6 @@ def truncated_output(run: Run) -> Iterator[Finding]:
         first = cuts[positions[0]]
         yield Finding(
             "truncated_output",
-            positions[0],
             f"The output of {name_steps(positions)} was cut, so the model saw only part of it",
             f"Step {positions[0]}'s observation says: {first.group().splitlines()[-1].strip('._')}",
             "Filter or aggregate in code before printing, or have the tool return a page at a time.",

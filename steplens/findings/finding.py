@@ -1,7 +1,7 @@
 """One thing worth knowing about a run, and the wording that findings share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 Kind = Literal[
@@ -23,6 +23,7 @@ Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """Most important first. Users name these in `--fail-on`, so they never change."""
 
+_ENDINGS = ("crash", "max_steps")
 _NAMED = 4
 
 
@@ -31,16 +32,20 @@ class Finding:
     """`message` and `evidence` quote the run, so show them as text."""
 
     kind: Kind
-    step: int | None
-    """The position to open, or None where the finding is about the run as a whole."""
+    step: int | None = field(init=False)
+    """The position to open: the first of `steps`, or of an ending the last. None for the run as a whole."""
     message: str
     """One sentence that stands alone."""
     evidence: str
     remedy: str
-    steps: tuple[int, ...] = ()
-    """Every position concerned, `step` included."""
+    steps: tuple[int, ...]
+    """Every position concerned."""
     policy: str | None = None
     """A pruning spec that would help."""
+
+    def __post_init__(self) -> None:
+        place = -1 if self.kind in _ENDINGS else 0
+        object.__setattr__(self, "step", self.steps[place] if self.steps else None)
 
 
 def name_steps(positions: Sequence[int]) -> str:

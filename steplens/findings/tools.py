@@ -30,7 +30,6 @@ def broken_tool(run: Run) -> Iterator[Finding]:
             positions = tuple(dict.fromkeys(use.step for use in uses))
             yield Finding(
                 "broken_tool",
-                positions[0],
                 f"The tool {one_line(tool, 40)} never worked: {one_line(cause, 90)}",
                 f"It failed in {plural(len(uses), 'call')} out of {len(uses):,}, at {name_steps(positions)}: {cause}",
                 "Check that the agent has this tool, and that its description says how to call it."

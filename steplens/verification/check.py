@@ -4,18 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
-from statistics import fmean
 
 from steplens.accounting.prices import Counts
 from steplens.model import Action, Run
 from steplens.text import count, dollars, one_line, plural
 from steplens.verification.asking import Asker, CallError, Job, StoppedError, input_estimate
 from steplens.verification.judging import difference
-from steplens.verification.plan import Kind, Plan, Side, Target, offers_recall
+from steplens.verification.plan import Plan, Side, Target, offers_recall
 from steplens.verification.questions import style_of
 from steplens.verification.replies import action_of, after_recall, recalls_in, shown
 from steplens.verification.results import Answer, Check, KindResult, StepResult
-from steplens.verification.verdict import Shares, Stratum, outcome
+from steplens.verification.verdict import Stratum, outcome
 
 MOST_RECALLS = 3
 _KEPT_CHARACTERS = 4_000
@@ -90,7 +89,10 @@ def check(plan: Plan, asker: Asker, progress: Progress | None = None) -> Check:
         if reply is not None:
             by_step[target.run_id, target.action.position, side].append(reply)
     results = [_step_result(target, by_step) for target in plan.targets]
-    strata = {kind: Stratum(size, list(_shares(results, kind))) for kind, size in plan.sizes.items()}
+    judged = [(result, own) for result in results if (own := result.shares)]
+    strata = {
+        kind: Stratum(size, [own for result, own in judged if result.kind == kind]) for kind, size in plan.sizes.items()
+    }
     shares, interval, verdict, reason = outcome(strata["at_risk"], strata["other"])
     errors = Counter(reply.error for reply in given if reply and reply.error)
     return Check(
@@ -110,7 +112,7 @@ def check(plan: Plan, asker: Asker, progress: Progress | None = None) -> Check:
         recalls=sum(reply.recalls for reply in given if reply),
         kinds={kind: _kind_result(stratum) for kind, stratum in strata.items()},
         notes=(*plan.gaps, *_notes(plan, asker, errors)),
-        differing=tuple(result for result in results if result.differs),
+        differing=tuple(result for result, own in judged if own.change),
     )
 
 
@@ -118,14 +120,6 @@ def _step_result(target: Target, by_step: dict[tuple[str, int, Side], list[Answe
     place = target.run_id, target.action.position
     whole, pruned = tuple(by_step[*place, "whole"]), tuple(by_step[*place, "pruned"])
     return StepResult(*place, target.kind, shown(target.action)[:_KEPT_CHARACTERS], whole, pruned)
-
-
-def _shares(results: Sequence[StepResult], kind: Kind) -> Iterator[Shares]:
-    """A failed call is left out, and so is a step with no reply on one side."""
-    for result in (result for result in results if result.kind == kind):
-        whole, pruned = ([reply.agrees for reply in side if not reply.error] for side in (result.whole, result.pruned))
-        if whole and pruned:
-            yield Shares(fmean(whole), fmean(pruned))
 
 
 def _kind_result(stratum: Stratum) -> KindResult:

@@ -1,10 +1,12 @@
 """The result of a check, as Python, as JSON and in words."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Literal, Self
+from statistics import fmean
+from typing import Self
 
 from steplens.model import Json
 from steplens.text import dollars, one_line, plural
+from steplens.verification.verdict import Shares, Verdict
 
 KIND_WORDS = {"at_risk": "Steps that lose or must recall a value", "other": "Other steps whose prompt changes"}
 
@@ -39,9 +41,10 @@ class StepResult:
     pruned: tuple[Answer, ...]
 
     @property
-    def differs(self) -> bool:
+    def shares(self) -> Shares | None:
+        """A failed call is left out, and so is a step with no reply on one side."""
         whole, pruned = ([reply.agrees for reply in side if not reply.error] for side in (self.whole, self.pruned))
-        return bool(whole and pruned) and sum(whole) * len(pruned) != sum(pruned) * len(whole)
+        return Shares(fmean(whole), fmean(pruned)) if whole and pruned else None
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Check:
     pruned: float | None
     interval: tuple[float, float] | None
     """Of `pruned - whole`, at 95%."""
-    verdict: Literal["same", "worse", "unclear"]
+    verdict: Verdict
     reason: str
     cost_usd: float | None
     """Of the calls that were made this time."""

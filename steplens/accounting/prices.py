@@ -108,9 +108,6 @@ class Prices:
     def dollars(self, counts: Counts) -> float:
         return sum(self.split(counts))
 
-    def input_dollars(self, tokens: int, read: int, written: int) -> float:
-        return self.split(Counts(tokens, 0, read, written)).input
-
     def times(self, factor: float) -> Prices:
         def scaled(rate: float | None) -> float | None:
             return None if rate is None else rate * factor

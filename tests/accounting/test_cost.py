@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import steplens
 from steplens.accounting.cache import provider_cache
 from steplens.accounting.cost import Pricing, run_cost
-from steplens.accounting.prices import Prices, context_window, model_names, parse_prices, prices_of
+from steplens.accounting.prices import Counts, Prices, context_window, model_names, parse_prices, prices_of
 from steplens.accounting.totals import totals
 from steplens.accounting.wording import cache_doubt, cost_text
 from steplens.model import Plan, Usage
@@ -141,7 +141,7 @@ def test_every_model_on_offer_has_a_price():
 
 def test_a_long_prompt_is_charged_at_its_tier():
     prices = Prices(1, 1, tiers=((1000, Prices(2, 2)),))
-    assert [prices.input_dollars(size, 0, 0) * 1e6 for size in (1000, 1001)] == pytest.approx([1000, 2002])
+    assert [prices.dollars(Counts(size)) * 1e6 for size in (1000, 1001)] == pytest.approx([1000, 2002])
 
 
 @pytest.mark.parametrize("text", ["", "3", "3,x", "3,-1", "nan,1", "inf,1", "1,2,3,4,5"])

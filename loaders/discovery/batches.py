@@ -15,6 +15,8 @@ from steplens.loaders.files.unpack import LimitError
 MAX_SENT = 16 * 1024**2
 BATCH = 2 * 1024**2
 _SAMPLE = 1024**2
+_THREE_LINES = re.compile(rb"(?:[^\n]*+(?:(?<=[]}])|(?<=[]}]\r))\n++){3}")
+"""Each ends in a bracket. Looking behind spares a search back through a line of megabytes."""
 
 
 def batches(sources: Iterable[Input]) -> Iterator[Input]:
@@ -28,13 +30,13 @@ def batches(sources: Iterable[Input]) -> Iterator[Input]:
             yield replace(source, chunks=failing(error))
 
 
-def _batches(source: Input) -> Iterator[Input]:
+def _batches(source: Input) -> Iterable[Input]:
     chunks = iter(source.chunks)
     start = next_chunks(chunks, MAX_SENT)
+    whole = chain(iter(start), chunks)  # It lets go of the start once that is read.
     if _size(start) > BATCH and _has_a_run_a_line(start):
-        yield from (replace(source, chunks=batch) for batch in _lines(chain(start, chunks)))
-    else:
-        yield replace(source, chunks=start if _size(start) <= MAX_SENT else chain(start, chunks))
+        return (replace(source, chunks=batch) for batch in _lines(whole))
+    return [replace(source, chunks=start if _size(start) <= MAX_SENT else whole)]
 
 
 def _size(chunks: list[bytes]) -> int:
@@ -43,8 +45,10 @@ def _size(chunks: list[bytes]) -> int:
 
 def _has_a_run_a_line(start: list[bytes]) -> bool:
     """Whether the whole lines at the start, at least three, each hold runs that owe nothing to the others."""
+    if not any(b"\n" in chunk for chunk in start):
+        return False
     data = b"".join(start)
-    third = re.match(rb"(?:[^\n]*[]}]\r?\n+){3}", data)
+    third = _THREE_LINES.match(data)
     if third is None:
         return False
     text = data[: data.rfind(b"\n", 0, max(third.end(), _SAMPLE))].decode("utf-8-sig", "replace")

@@ -16,7 +16,6 @@ from steplens.cli.common import (
 from steplens.cli.streaming import Done, work_on
 from steplens.model import Json, Run, describe
 from steplens.sets.labels import Where, task_of
-from steplens.sets.rows import call_rows
 from steplens.sets.scores import score_text
 from steplens.text import count, dollars, one_line, plural, seconds
 from steplens.workers import open_workers
@@ -48,6 +47,8 @@ def _with_labels(run: Done[str]) -> str:
 
 
 def _facts(run: Run) -> dict[str, Json]:
+    from steplens.sets.rows import call_rows
+
     total, cost = totals(run), run_cost(run)
     calls = call_rows(run)
     return {

@@ -83,10 +83,11 @@ def test_a_source_without_runs_raises_before_it_gives_anything():
         next(each_run(zipped({"a.json": b'[{"task": ', "b.json": b"{}"})))
 
 
-def test_json_lines_are_read_in_batches(small_batches, tmp_path):
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_json_lines_are_read_in_batches(small_batches, tmp_path, newline):
     lines = [json.dumps(record(number) | {"log": "x" * 20_000}) for number in range(400)]
     lines[350] = lines[350][:10]
-    (path := tmp_path / "runs.jsonl").write_text("\n".join(lines))
+    (path := tmp_path / "runs.jsonl").write_text("\n".join(lines), newline=newline)
     expected = list(map(described, load_all(path)))
     tracemalloc.start()
     found = list(each_run(path, lambda run: (described(run), run.warnings)))

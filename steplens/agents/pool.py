@@ -6,8 +6,6 @@ the messages past their common start are looked up, so a late step costs little 
 
 from typing import Any
 
-from smolagents.models import MessageRole
-
 from steplens.agents.convert import rendered, to_message
 from steplens.agents.values import ImageCache
 from steplens.model import Kind
@@ -18,46 +16,30 @@ from steplens.model.edits import common_prefix
 class LiveMessages:
     def __init__(self, builder: RunBuilder, cache: ImageCache) -> None:
         self._builder, self._images = builder, cache
-        self._by_text: dict[tuple[MessageRole, str], int] = {}
-        self._last: dict[Kind, tuple[list[Any], list[Any], list[int]]] = {}
-        """The roles, contents and indices of the last prompt of each kind of step."""
-        self._only_text = True
+        self._last: dict[Kind, tuple[list[object], list[int]]] = {}
+        """The keys and indices of the last prompt of each kind of step."""
 
     def prompt(self, messages: list[Any], kind: Kind) -> list[int]:
-        last_roles, last_contents, last = self._last.get(kind, ([], [], []))
-        try:
-            roles, contents = [message.role for message in messages], self._contents(messages)
-            same = min(common_prefix(last_roles, roles), common_prefix(last_contents, contents))
-        except Exception:  # A user's model or agent has put messages of another shape there.
-            roles, contents = [], [to_message(message, self._images) for message in messages]
-            same = common_prefix([self._builder.messages[index] for index in last], contents)
+        last_keys, last = self._last.get(kind, ([], []))
+        keys = list(map(self._key, messages))
+        same = common_prefix(last_keys, keys)
         indices = last[:same] + [self._index(message) for message in messages[same:]]
-        self._last[kind] = roles, contents, indices
+        self._last[kind] = keys, indices
         return indices
 
     def step(self, live: Any) -> list[int]:
         """What a live step puts into a prompt, as it is now."""
         return [self._index(message) for message in rendered(live)]
 
-    def _contents(self, messages: list[Any]) -> list[Any]:
-        """Each message's text, or all of the message where it is more than one text."""
-        if self._only_text:
-            try:
-                return [part["text"] for message in messages for (part,) in [message.content]]
-            except (KeyError, ValueError):
-                self._only_text = False
-        return [(len(m.content) == 1 and m.content[0].get("text")) or to_message(m, self._images) for m in messages]
-
-    def _index(self, message: Any) -> int:
-        """A message of one text, as nearly all are, is converted only the first time."""
+    def _key(self, message: Any) -> object:
+        """Equal for equal messages. A message of one text, as nearly all are, needs no converting for that."""
         try:
             (part,) = message.content
-            key = (message.role, part["text"])
-            simple = part["type"] == "text" and type(key[0]) is MessageRole and type(key[1]) is str
-        except Exception:
-            simple = False
-        if not simple:
-            return self._builder.intern(to_message(message, self._images))
-        if (index := self._by_text.get(key)) is None:
-            index = self._by_text[key] = self._builder.intern(to_message(message, self._images))
-        return index
+            if type(part["text"]) is str:
+                return message.role, part["text"]
+        except Exception:  # Several parts or a picture, or a user's model or agent has put another shape there.
+            pass
+        return to_message(message, self._images)
+
+    def _index(self, message: Any) -> int:
+        return self._builder.intern(to_message(message, self._images))

@@ -30,7 +30,7 @@ def text(value: object) -> str:
 
 def plain(value: object) -> Json:
     """Containers and data classes keep their structure. Any other object is its text: its attributes may hold keys."""
-    return value if type(value) in _AS_THEY_ARE else _Flattener().plain(value)
+    return _Flattener().plain(value)
 
 
 class _Flattener:
@@ -55,8 +55,6 @@ class _Flattener:
             self._within.pop()
 
     def _compound(self, value: Any) -> Json:
-        if type(value) is dict:
-            return self._named(value)
         if isinstance(value, Enum):
             return self.plain(value.value)
         if isinstance(value, list | tuple):

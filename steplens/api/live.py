@@ -4,15 +4,21 @@ import logging
 import os
 from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qs
 
+from steplens.agents.internals import is_agent
+from steplens.agents.restoring import restore_memory
+from steplens.agents.retrying import Retry
+from steplens.api.loading import load
 from steplens.errors import InputError
 from steplens.hosts import root_url
-
-if TYPE_CHECKING:
-    from steplens.model import Run
-    from steplens.recorder.recording import Recording
+from steplens.model import Run
+from steplens.model.ids import RUN_ID
+from steplens.recorder.destinations import fetch_run
+from steplens.recorder.hooks import hook_of
+from steplens.recorder.recording import Recording
+from steplens.store import UnknownRun
 
 
 def record(
@@ -23,14 +29,12 @@ def record(
     name: str | None = None,
     labels: Mapping[str, object] | None = None,
     task: str | int | None = None,
-) -> "Recording":
+) -> Recording:
     """Record every run of `agent` from now on, as it happens, and print each one's link.
 
     Runs go to the server at `to`, or else into `store`, by default the usual one. `name` is their title, and
     `task` the id of their task, which pairs them with other runs of it.
     """
-    from steplens.recorder.recording import Recording
-
     _check_agent(agent, "record")
     return Recording(
         agent, to, None if store is None else os.fspath(store), None if name is None else str(name), labels or {}, task
@@ -44,9 +48,6 @@ def restore(agent: Any, run: Any, upto: int | None = None, *, store: str | os.Pa
     anything that `load` takes.
     No recorded code is run, so the interpreter's variables are not restored.
     """
-    from steplens.agents.restoring import restore_memory
-    from steplens.recorder.hooks import hook_of
-
     _check_agent(agent, "restore")
     capture = restore_memory(agent, _open(agent, run, store), upto)
     hook_of(agent).continue_from(capture)
@@ -61,9 +62,6 @@ def retry(
     earlier steps to text that replaces what they observed. `rerun_code` first runs the earlier steps' code in the
     agent's executor, to bring its variables back: the tools that it calls run again.
     """
-    from steplens.agents.retrying import Retry
-    from steplens.recorder.hooks import hook_of
-
     _check_agent(agent, "retry")
     runs_code = hasattr(agent, "python_executor")
     if rerun_code and not runs_code:
@@ -83,13 +81,8 @@ def retry(
     return final.output
 
 
-def _open(agent: Any, source: Any, store: str | os.PathLike[str] | None) -> "Run":
+def _open(agent: Any, source: Any, store: str | os.PathLike[str] | None) -> Run:
     """An id that the usual store lacks is also looked for where the agent is being recorded."""
-    from steplens.api.loading import load
-    from steplens.recorder.destinations import fetch_run
-    from steplens.recorder.hooks import hook_of
-    from steplens.store import UnknownRun
-
     if isinstance(source, str) and source.startswith(("http://", "https://")):
         return fetch_run(*_server_and_id(source))
     try:
@@ -102,8 +95,6 @@ def _open(agent: Any, source: Any, store: str | os.PathLike[str] | None) -> "Run
 
 def _server_and_id(address: str) -> tuple[str, str]:
     """From the address of any of a run's screens."""
-    from steplens.model.ids import RUN_ID
-
     screen, _, query = address.partition("#")[0].partition("?")
     run_id = parse_qs(query).get("run", [""])[-1]
     if not RUN_ID.fullmatch(run_id):
@@ -112,7 +103,5 @@ def _server_and_id(address: str) -> tuple[str, str]:
 
 
 def _check_agent(agent: object, function: str) -> None:
-    from steplens.agents.internals import is_agent
-
     if not is_agent(agent):
         raise InputError(f"steplens.{function} takes a smolagents agent, not {type(agent).__name__}.")

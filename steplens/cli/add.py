@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import click
 
@@ -20,16 +20,15 @@ from steplens.cli.common import (
 from steplens.cli.streaming import stream
 from steplens.errors import InputError
 from steplens.links import address
+from steplens.model import Run
+from steplens.model.describe import title
 from steplens.model.ids import names_stored_run
 from steplens.parallel import WorkerError, batched
+from steplens.sets.labels import Repeats, Where, folders
+from steplens.store import Store, StoreError
+from steplens.store.entries import Entry
 from steplens.text import plural
 from steplens.workers import Workers, open_workers
-
-if TYPE_CHECKING:
-    from steplens.model import Run
-    from steplens.sets.labels import Where
-    from steplens.store import Store
-    from steplens.store.entries import Entry
 
 
 @click.command()
@@ -40,7 +39,7 @@ if TYPE_CHECKING:
 @json_option
 @store_option
 def add(
-    files: tuple[str, ...], label: "Where", workers: int | None, cluster: str | None, as_json: bool, store: str | None
+    files: tuple[str, ...], label: Where, workers: int | None, cluster: str | None, as_json: bool, store: str | None
 ) -> None:
     """Store runs, and print their links.
 
@@ -76,21 +75,15 @@ class Intake:
     """Adds files to a store in batches. The store is not made before there is a run for it."""
 
     def __init__(self, where: str | None, labels: dict[str, str]) -> None:
-        from steplens.sets.labels import Repeats
-
         self.stored: list[Stored] = []
         self.faults: list[str] = []
         self._where, self._labels, self._repeats = where, labels, Repeats()
 
     @cached_property
-    def store(self) -> "Store":
-        from steplens.store import Store
-
+    def store(self) -> Store:
         return Store(self._where)
 
     def add(self, sources: Sequence[str], count: int | None = None, cluster: str | None = None) -> None:
-        from steplens.store import Store, StoreError
-
         if not sources:
             return
         with Store(self._where, readonly=True) as known:
@@ -114,12 +107,10 @@ class Intake:
         self,
         number: int,
         source: str,
-        make_entry: Callable[["Run"], "Entry"],
+        make_entry: Callable[[Run], Entry],
         workers: Workers,
         show: Callable[[str], None],
     ) -> None:
-        from steplens.model.describe import title
-
         if names_stored_run(source):
             run = self.store.get(source)
             self._keep([Stored(source, title(run), run.source)])
@@ -142,8 +133,6 @@ class Intake:
             self.store.set_labels([run.id for run in stored], self._labels)
 
     def _label_by_folder(self) -> None:
-        from steplens.sets.labels import folders
-
         found = zip(self.stored, folders([(run.path, run.task_id) for run in self.stored]), strict=True)
         labels = {run.id: {"folder": folder} for run, folder in found if folder}
         if labels and "folder" not in self._labels:

@@ -1,7 +1,5 @@
 """`steplens callback`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from steplens.agents.export import callback_source
@@ -9,9 +7,6 @@ from steplens.pruning.messages_export import messages_source
 from steplens.pruning.spec import parse
 from steplens.pruning.targets import FILES, Target
 from steplens.pruning.tinygent import WARNING, tinygent_source
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

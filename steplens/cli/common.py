@@ -16,12 +16,12 @@ from steplens.errors import InputError
 from steplens.files import STORE_FILE, chosen_store
 from steplens.model import Json, Run
 from steplens.model.ids import names_stored_run
+from steplens.sets.labels import Where, labelled, labels_of, matches, parse_label
 from steplens.text import clean, plural
 
 if TYPE_CHECKING:
     from rich.live import Live
 
-    from steplens.sets.labels import Where
     from steplens.store import Store
     from steplens.workers import Workers
 
@@ -45,9 +45,7 @@ def run_options(command: _Command) -> _Command:
 
 
 def label_option(name: str, help_: str) -> Callable[[_Command], _Command]:
-    def parse(_context: object, _option: object, given: tuple[str, ...]) -> "Where":
-        from steplens.sets.labels import parse_label
-
+    def parse(_context: object, _option: object, given: tuple[str, ...]) -> Where:
         return list(map(parse_label, given))
 
     return click.option(name, metavar="KEY=VALUE", multiple=True, callback=parse, help=help_)
@@ -62,7 +60,7 @@ cluster_option = click.option(
 )
 
 
-def read_runs(sources: Sequence[str], pick: int | None, store: str | None, where: "Where" = ()) -> list[Run]:
+def read_runs(sources: Sequence[str], pick: int | None, store: str | None, where: Where = ()) -> list[Run]:
     """The runs that RUN arguments and `--where` name, with the store's prices. No run is stored."""
     runs = _named_runs(sources, pick, store, where)
     return list(map(price_applier(store), runs))
@@ -95,10 +93,8 @@ def _may_keep_prices(store: str) -> bool:
     return False
 
 
-def _named_runs(sources: Sequence[str], pick: int | None, store: str | None, where: "Where" = ()) -> list[Run]:
+def _named_runs(sources: Sequence[str], pick: int | None, store: str | None, where: Where = ()) -> list[Run]:
     """Their warnings go to stderr."""
-    from steplens.sets.labels import labelled, labels_of, matches
-
     check_given(sources, where)
     runs = labelled(_read_each(sources, pick, store)) if sources else _stored(store, where)
     if not (runs := [run for run in runs if matches(labels_of(run), where)]):
@@ -106,16 +102,16 @@ def _named_runs(sources: Sequence[str], pick: int | None, store: str | None, whe
     return runs
 
 
-def check_given(sources: Sequence[str], where: "Where") -> None:
+def check_given(sources: Sequence[str], where: Where) -> None:
     if not sources and not where:
         raise click.UsageError("Give a RUN, or select stored runs with --where KEY=VALUE.")
 
 
-def no_match(where: "Where") -> InputError:
+def no_match(where: Where) -> InputError:
     return InputError(f"No run has {', '.join(map('='.join, where))}.")
 
 
-def _stored(store: str | None, where: "Where") -> list[Run]:
+def _stored(store: str | None, where: Where) -> list[Run]:
     from steplens.store import Selection
 
     with open_tables(store) as opened:

@@ -1,7 +1,7 @@
 """What `prune` and `tune` share: their options, and how they print a policy's figures."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -24,10 +24,6 @@ from steplens.pruning import verdict
 from steplens.pruning.results import About, Evidence, step_link
 from steplens.pruning.simulation import Score
 from steplens.text import one_line
-
-if TYPE_CHECKING:
-    pass
-
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _LISTED = 5

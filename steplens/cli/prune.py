@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -34,10 +34,8 @@ from steplens.pruning import verdict
 from steplens.pruning.results import Evidence, RunResult, assess, outcome_of
 from steplens.pruning.simulation import total
 from steplens.pruning.spec import parse
+from steplens.sets.labels import Where
 from steplens.workers import open_workers
-
-if TYPE_CHECKING:
-    from steplens.sets.labels import Where
 
 
 @click.command()
@@ -51,7 +49,7 @@ def prune(
     callbacks: tuple[str, ...],
     pick: int | None,
     store: str | None,
-    where: "Where",
+    where: Where,
     workers: int | None,
     cluster: str | None,
     as_json: bool,

@@ -22,6 +22,7 @@ from steplens.errors import InputError
 from steplens.model import describe
 from steplens.sets.labels import Where
 from steplens.sets.scores import match_scores, read_scores, verdict
+from steplens.store import Selection, Store, transfer
 
 
 @click.command("list")
@@ -31,8 +32,6 @@ from steplens.sets.scores import match_scores, read_scores, verdict
 @store_option
 def list_runs(search: str, where: Where, as_json: bool, store: str | None) -> None:
     """List the stored runs, newest first."""
-    from steplens.store import Selection
-
     with open_tables(store) as opened:
         rows = opened.rows(Selection(search, where))
     if as_json:
@@ -63,8 +62,6 @@ def list_runs(search: str, where: Where, as_json: bool, store: str | None) -> No
 @store_option
 def search(wanted: str, where: Where, as_json: bool, store: str | None) -> None:
     """Find the steps that hold a text, in all stored runs. It is taken literally, in any case."""
-    from steplens.store import Selection
-
     if not wanted.strip():
         raise InputError("TEXT is empty.")
     with open_tables(store) as opened:
@@ -88,7 +85,6 @@ def score(file: BinaryIO, where: Where, as_json: bool, store: str | None) -> Non
     It needs a column `score`, and one that names the run: `id`, or `task` with any labels that tell its runs apart.
     """
     from steplens.loaders.files.decode import decode
-    from steplens.store import Selection, Store
 
     name = Path(getattr(file, "name", "-")).name
     try:
@@ -119,8 +115,6 @@ def copy_store(source: str, target: str) -> None:
     FROM and TO are folders or database URLs. Ids are kept, FROM is not changed, and it is safe to run this again.
     From a damaged store, all that is readable is copied, the rest is named, and the exit status is 2.
     """
-    from steplens.store import Store, transfer
-
     if not source or not target:  # As an unset shell variable leaves it. That must not mean the usual store.
         raise InputError(f"{'TO' if source else 'FROM'} is empty: give a folder or a database URL.")
     with transfer.Source(source, readonly=True) as old, Store(target) as new:

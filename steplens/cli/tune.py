@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -32,11 +32,9 @@ from steplens.model.packed import packed
 from steplens.pruning import tuning, verdict
 from steplens.pruning.choice import Limits
 from steplens.pruning.targets import export_command
+from steplens.sets.labels import Where
 from steplens.text import plural
 from steplens.workers import Workers, open_workers
-
-if TYPE_CHECKING:
-    from steplens.sets.labels import Where
 
 
 class _Percent(click.ParamType):  # type: ignore[type-arg]
@@ -65,7 +63,7 @@ def tune(
     max_risk: float | None,
     pick: int | None,
     store: str | None,
-    where: "Where",
+    where: Where,
     workers: int | None,
     cluster: str | None,
     as_json: bool,
@@ -100,7 +98,7 @@ def tune(
 
 
 def _tune_stored(
-    given: Sequence[str], store: str | None, where: "Where", pricing: Pricing, limits: Limits, workers: Workers
+    given: Sequence[str], store: str | None, where: Where, pricing: Pricing, limits: Limits, workers: Workers
 ) -> tuning.Tuning:
     from steplens.store import Selection, Store
     from steplens.store.tuning import tune_stored
@@ -118,7 +116,7 @@ def _tune_files(
     sources: Sequence[str],
     pick: int | None,
     store: str | None,
-    where: "Where",
+    where: Where,
     pricing: Pricing,
     limits: Limits,
     workers: Workers,

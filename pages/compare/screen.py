@@ -19,7 +19,7 @@ from steplens.text import count, one_line, plural
 _OFFERED = 1_000
 _SUGGESTED = 10
 _POLICIES = ("mask", "mask:by=step_number", "digest", "cap", "window", "images", "no_echo")
-_VIEWS = ("steps", "answers", "code", "prompts")
+_VIEWS = {"steps": "Steps", "answers": "Answers", "code": "Code", "prompts": "Prompts"}
 
 
 def render() -> None:
@@ -43,14 +43,7 @@ def render() -> None:
         compared.show_totals(left, right, prediction, pricing, alignment.fork)
     with curves:
         compared.show_curves(left, right, prediction)
-    view = st.segmented_control(
-        "View",
-        _VIEWS,
-        format_func=str.capitalize,
-        required=True,
-        label_visibility="collapsed",
-        **address.choice("view", _VIEWS, "steps"),
-    )
+    view = address.switch("View", _VIEWS, address.choice("view", list(_VIEWS), "steps"))
     if view == "steps":
         aligned.show_steps(left, right, alignment)
     elif view == "prompts":

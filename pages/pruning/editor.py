@@ -75,13 +75,8 @@ _Joined = list[tuple[str, Rule]]
 def edit_policies(lineup: Lineup) -> None:
     letters = LETTERS[: len(lineup.specs)]
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-        st.segmented_control(
-            "Selected policy",
-            list(letters),
-            required=True,
-            label_visibility="collapsed",
-            **address.control("selected", letters[lineup.focus], _select),
-        )
+        selected = address.control("selected", letters[lineup.focus], _select)
+        address.switch("Selected policy", {letter: letter for letter in letters}, selected)
         full = len(letters) == len(LETTERS)
         st.menu_button("Add policy", list(_PRESETS), disabled=full, key="add-policy", on_click=_add)
     with st.container(border=True, key="editor"):
@@ -154,14 +149,7 @@ def _edit_rule(joined: _Joined, place: int) -> None:
 
     if place:
         with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-            st.segmented_control(
-                "How it combines",
-                list(_JOINS),
-                format_func=_JOINS.__getitem__,
-                required=True,
-                label_visibility="collapsed",
-                **bound("sign", sign, lambda _, rule, new: (new, rule)),
-            )
+            address.switch("How it combines", _JOINS, bound("sign", sign, lambda _, rule, new: (new, rule)))
             remove = partial(_change_rules, lambda rules: rules[:place] + rules[place + 1 :])
             st.button("Remove", type="tertiary", key=f"remove-{place}", on_click=remove)
     st.selectbox(

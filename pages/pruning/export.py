@@ -17,14 +17,7 @@ _AGENT = "agent = CodeAgent(..., step_callbacks=[prune])"
 
 def show_export(spec: Spec, run: Run) -> None:
     """It opens on the form that fits the run."""
-    target: Target = st.segmented_control(
-        "Form",
-        list(_TARGETS),
-        format_func=_TARGETS.__getitem__,
-        required=True,
-        label_visibility="collapsed",
-        **address.choice("for", list(_TARGETS), target_of(run)),
-    )
+    target = address.switch("Form", _TARGETS, address.choice("for", list(_TARGETS), target_of(run)))
     if target == "smolagents":
         source = callback_source(spec)
         _show_callback(spec, source)

@@ -84,13 +84,10 @@ def _edit(texts: dict[Place, str], edits: dict[Place, str], scope: str) -> None:
         else:
             edits[place] = st.session_state[key]
 
-    def undo() -> None:
-        edits.clear()
-
     st.session_state[key] = edits.get(place, original)
     st.text_area("Text", key=key, on_change=keep, height=330, label_visibility="collapsed")
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.button("Undo all edits", on_click=undo, disabled=not edits)
+        st.button("Undo all edits", on_click=edits.clear, disabled=not edits)
         lost = [f"{place} (not in this prompt)" for place in edits if place not in texts]
         changed = ", ".join([*(str(place) for place in edits if place in texts), *lost])
         markup.show(el("small", f"Edited: {changed}" if changed else "Nothing is edited."), key="edited")

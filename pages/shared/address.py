@@ -11,7 +11,7 @@ first is answered, those are out of date, and must not undo the first.
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -70,9 +70,13 @@ def read(name: str, default: _T, parse: Callable[[str], _T]) -> _T:
     try:
         return parse(st.query_params[name])
     except ValueError:
-        given = one_line(st.query_params[name], 60)
-        markup.notice(f"The address has {name}={given}, which is not valid here and was ignored.", tone="warn")
+        say_ignored(name, st.query_params[name])
         return default
+
+
+def say_ignored(name: str, given: str) -> None:
+    words = f"The address has {name}={one_line(given, 60)}, which is not valid here and was ignored."
+    markup.notice(words, tone="warn")
 
 
 def control(key: str, value: _T, store: Callable[[_T], None]) -> Binding:
@@ -99,8 +103,8 @@ def bind(name: str, default: _T, parse: Callable[[str], _T], spell: Callable[[_T
     return control(f"address-{name}", read(name, default, parse), store)
 
 
-def flag(name: str, default: bool = False) -> Binding:
-    return bind(name, default, lambda given: bool(["0", "1"].index(given)), lambda value: str(int(value)))
+def flag(name: str) -> Binding:
+    return bind(name, False, lambda given: bool(["0", "1"].index(given)), lambda value: str(int(value)))
 
 
 def choice(name: str, options: Sequence[_T], default: _T | None) -> Binding:
@@ -116,3 +120,10 @@ def number(name: str, default: float | None, kind: type[float] = int, low: float
         return value
 
     return bind(name, default, parse)
+
+
+def switch(label: str, names: Mapping[_T, str], binding: Binding) -> _T:
+    """A row of buttons with these names, of which one is always chosen. Only screen readers get the label."""
+    return st.segmented_control(
+        label, list(names), format_func=names.__getitem__, required=True, label_visibility="collapsed", **binding
+    )

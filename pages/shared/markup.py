@@ -65,10 +65,10 @@ def show(*nodes: Node, key: str | None = None) -> None:
     component("shared/markup")(data=_children(nodes), key=key)
 
 
-def notice(*children: Node, tone: Tone = "info", key: str | None = None) -> None:
-    show(el("div", *children, css=f"notice {tone}"), key=key)
+def notice(*children: Node, tone: Tone = "info") -> None:
+    show(el("div", *children, css=f"notice {tone}"))
 
 
-def heading(text: str, remark: str | None = None, *, key: str | None = None) -> None:
+def heading(text: str, remark: str | None = None) -> None:
     """A section's title, with a quiet line beside it."""
-    show(el("div", el("h2", text), el("span", remark, css="muted"), css="heading"), key=key)
+    show(el("div", el("h2", text), el("span", remark, css="muted"), css="heading"))

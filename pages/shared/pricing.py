@@ -66,14 +66,7 @@ def chosen_pricing(query: Mapping[str, str]) -> Pricing:
 def view_and_pricing(run: Run, views: Mapping[str, str]) -> tuple[str, Pricing]:
     """A screen's top row: a switch between its views, of which the first is the default, and the pricing."""
     with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
-        view = st.segmented_control(
-            "View",
-            list(views),
-            format_func=views.__getitem__,
-            required=True,
-            label_visibility="collapsed",
-            **address.choice("view", list(views), next(iter(views))),
-        )
+        view = address.switch("View", views, address.choice("view", list(views), next(iter(views))))
         return view, pricing_controls(run)
 
 

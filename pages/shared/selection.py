@@ -4,18 +4,13 @@ import streamlit as st
 
 from steplens.pages.shared import address, markup
 from steplens.store import Selection, Store
-from steplens.text import one_line
 
 TUNED_RUNS = 300
 """The most runs that a link to `tune` names. So many ids fit into an address that a proxy accepts."""
 
 
 def current() -> Selection:
-    def invalid(name: str, given: str) -> None:
-        words = f"The address has {name}={one_line(given, 60)}, which is not valid here and was ignored."
-        markup.notice(words, tone="warn")
-
-    return Selection.parse(address.current(), invalid, utc_offset())
+    return Selection.parse(address.current(), address.say_ignored, utc_offset())
 
 
 def utc_offset() -> int:

@@ -9,6 +9,7 @@ from steplens.accounting.cache import CACHE_MODES
 from steplens.accounting.pricing import checked_setting, model_keys
 from steplens.cli.common import (
     json_option,
+    no_match,
     open_tables,
     print_json,
     print_table,
@@ -77,7 +78,7 @@ def _set(where: str | None, targets: list[str], labels: Where, setting: PriceSet
             tables.revision(run_id)  # Refuses an unknown id.
         selected = tables.ids(Selection(where=labels)) if labels else []
         if labels and not selected:
-            raise InputError(f"No run has {', '.join(map('='.join, labels))}.")
+            raise no_match(labels)
         counts = {name: tables.count_runs_of(name) for name in models}
     with Store(where) as store:
         store.set_run_prices([*run_ids, *selected], setting)

@@ -77,7 +77,8 @@ def report(
             spool = click.get_current_context().with_resource(Spool()) if output else None
             tables, get_run = _given(sources, where, store, team, spool)
         else:
-            tables, get_run = _stored(where, store, team)
+            stored = open_tables(store, team)
+            tables, get_run = stored.report_tables(Selection(where=where)), stored.get
     with Store(store, readonly=True) as opened:
         made = with_checks(report_of(tables, by, baseline), opened, [member.id for member in tables.members])
     if output:
@@ -90,15 +91,9 @@ def report(
         print_json(report_json(made))
     else:
         _print(made)
-        _print_checks(made)
     if failures := list(gates.failures(made, conditions)):
         click.echo("\n".join(f"Failed on {one_line(failure, 400)}" for failure in failures), err=True)
         sys.exit(1)
-
-
-def _stored(where: Where, location: str | None, workers: Workers) -> tuple[Tables, Callable[[str], Run]]:
-    store = open_tables(location, workers)
-    return store.report_tables(Selection(where=where)), store.get
 
 
 class _Rows(NamedTuple):
@@ -185,9 +180,6 @@ def _print(made: Report) -> None:
             for tool in made.tools[:_LISTED]
         ],
     )
-
-
-def _print_checks(made: Report) -> None:
     for policy, sentence in made.checks:
         print_text(f"\nChecked policy {policy}: {sentence}")
 

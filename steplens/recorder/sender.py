@@ -15,7 +15,6 @@ from weakref import WeakValueDictionary
 
 from tenacity import Retrying, retry_if_result, wait_exponential
 
-from steplens.files import chosen_store
 from steplens.recorder.destinations import Chunk, Destination, Local, Refused, Remote, Unavailable
 from steplens.recorder.leftovers import describe_leftovers
 from steplens.recorder.spool import Spool
@@ -26,9 +25,8 @@ _log = logging.getLogger("steplens")
 _senders: WeakValueDictionary[tuple[int, str, str | None], "Sender"] = WeakValueDictionary()
 
 
-def sender_for(url: str | None, store: str | None) -> "Sender":
+def sender_for(url: str | None, where: str) -> "Sender":
     """All agents of a process share one for each destination, and so one connection and one warning."""
-    where = chosen_store(store)
     key = (os.getpid(), where, url)
     if (sender := _senders.get(key)) is None:
         sender = _senders[key] = Sender(Remote(url) if url else Local(where), Spool.of(url, where))

@@ -76,8 +76,8 @@ class Capture:
         step = replace(to_step(live, self._images), request=request)
         if responses:
             step = responses.completed(step)
-        if isinstance(step, Action):
-            step = with_results(replace(step, results=calls.results(step) if calls else ()))
+        if isinstance(step, Action) and calls and (results := calls.results(step)):
+            step = with_results(replace(step, results=results))
         prompt = prompt or getattr(live, "model_input_messages", None)
         step = self._append(step, self._pool.prompt(prompt, step.kind) if isinstance(prompt, list) and prompt else None)
         self.bind(live, step.position)

@@ -1,7 +1,7 @@
 """Finds live messages in a run's pool.
 
-smolagents builds every prompt anew from all of memory. Comparing it with the last one runs at C speed, and only
-the messages past their common start are looked up, so a late step costs little more than an early one.
+smolagents builds every prompt anew from all of memory. It is compared with the last one, and only the messages past
+their common start are converted, so a late step costs little more than an early one.
 """
 
 from typing import Any

@@ -52,6 +52,7 @@ _ADVANCE = (
     .where(runs.c.id == bindparam("run"), runs.c.length == bindparam("had"))
     .values(length=runs.c.length + 1, revision=runs.c.revision + 1, draft=None)
 )
+_ADD_CHUNK = chunks.insert()
 
 
 class UnknownRun(InputError):
@@ -139,7 +140,7 @@ class Runs(Priced, Uploads):
             if number == 1:
                 self._create(connection, run_id, length=0, running=False, seen=0)
             if connection.execute(_ADVANCE, advance).rowcount:
-                connection.execute(chunks.insert(), {"run_id": run_id, "number": number, "body": body})
+                connection.execute(_ADD_CHUNK, {"run_id": run_id, "number": number, "body": body})
                 return
         if (length := self.length(run_id)) < number:
             raise OutOfOrder(f"Run {run_id} has {length} chunks, so chunk {number} can't come next.")
@@ -197,7 +198,7 @@ class Runs(Priced, Uploads):
         connection.execute(change)
         connection.execute(delete(chunks).where(chunks.c.run_id == run_id))
         for number, body in enumerate(bodies, 1):
-            connection.execute(chunks.insert(), {"run_id": run_id, "number": number, "body": body})
+            connection.execute(_ADD_CHUNK, {"run_id": run_id, "number": number, "body": body})
 
     def _catch_up(self, run_id: str, cached: _Cached) -> None:
         """One statement, so that the row and its chunks are of the same moment."""

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import sqlite3
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,17 +17,23 @@ from tests.support.server import Server
 
 ACTIONS, ROUNDS = 200, 7
 
+_RUN = """
+import sys, time
+from benchmarks import ledger
+agent = ledger.agent(int(sys.argv[1]))
+for store in sys.argv[2:]:
+    import steplens
+    steplens.record(agent, store=store)
+began = time.perf_counter()
+agent.run(ledger.TASK)
+print(time.perf_counter() - began)
+"""
 
-def _run(agent):
-    began = time.perf_counter()
-    agent.run(ledger.TASK)
-    return time.perf_counter() - began
 
-
-def _recorded(store):
-    agent = ledger.agent(ACTIONS)
-    with contextlib.redirect_stderr(io.StringIO()), steplens.record(agent, store=store):
-        return _run(agent)
+def _seconds(*store):
+    """One run in a process of its own. In a shared one, collecting others' garbage would hide the recorder's time."""
+    done = subprocess.run([sys.executable, "-c", _RUN, str(ACTIONS), *store], capture_output=True, check=True)
+    return float(done.stdout)
 
 
 def _size(store):
@@ -57,15 +65,15 @@ def _delays(folder, actions=14, settling=4):
 
 def measure(folder: Path) -> list[tuple[str, str]]:
     store = folder / "recording"
-    _recorded(store)
+    _seconds(store)
     before = _size(store)
-    rounds = [(_run(ledger.agent(ACTIONS)), _recorded(store)) for _ in range(ROUNDS)]
+    rounds = [(_seconds(), _seconds(store)) for _ in range(ROUNDS)]
     plain, recorded = (median(seconds) for seconds in zip(*rounds, strict=True))
     ratio = median(with_recorder / without for without, with_recorder in rounds)
     size = (_size(store) - before) / ROUNDS
     delays = _delays(folder)
     return [
-        ("The 200-step run, plain and recorded", f"{plain:.2f} s and {recorded:.2f} s ({ratio:.2f}×, target 1.5×)"),
+        ("A 200-step run, plain and recorded", f"{plain:.2f} s and {recorded:.2f} s ({ratio:.2f}×, target 1.5×)"),
         ("A recorded run in the store", f"{size / 1e6:.2f} MB"),
         ("From a step's end to a following page", f"{median(delays):.2f} s, at most {max(delays):.2f} s (target 1 s)"),
     ]

@@ -1,6 +1,7 @@
 """Text and numbers as people read them, in the browser and in the terminal."""
 
 import re
+from collections.abc import Sequence
 
 UNKNOWN = "unknown"
 ESTIMATED = "≈"
@@ -27,6 +28,13 @@ def one_line(text: str, limit: int = 120) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """In words: "a", "a and b", or past `most`, "a, b, c, d and 14 more"."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def count(number: float | None, *, estimated: bool = False) -> str:

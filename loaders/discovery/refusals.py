@@ -10,7 +10,7 @@ from steplens.loaders import formats
 from steplens.loaders.files.decode import NoRunError
 from steplens.loaders.files.document import Document, starts_value
 from steplens.model import Json
-from steplens.text import one_line, plural
+from steplens.text import listed, one_line, plural
 
 MAX_PREAMBLE = 16 * 1024**2
 MAX_TINY = 1_000_000
@@ -18,7 +18,7 @@ _TINY = 10
 """Lists and objects of fewer characters than this take ten times their size in memory, and can hold no step."""
 
 _NUMBERS = re.compile(r"\[[\[\s-]*+\d[][\d\s,.eE+-]*+")
-_EXPECTED = f"steplens reads {', '.join(formats.TITLES[:-1])} and {formats.TITLES[-1]}."
+_EXPECTED = f"steplens reads {listed(formats.TITLES, len(formats.TITLES))}."
 
 
 def limit_preamble(chunks: Iterator[str]) -> Iterator[str]:

@@ -4,20 +4,18 @@ import gc
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from steplens.cli.add import Intake
 from steplens.cli.common import store_option, warn
+from steplens.dashboard import ports
 from steplens.dashboard.launch import link_to, open_browser
 from steplens.dashboard.middleware.access import LOOPBACK, Access
 from steplens.errors import InputError
 from steplens.hosts import environment_token, root_url
+from steplens.store import Store
 from steplens.text import clean
-
-if TYPE_CHECKING:
-    from steplens.store import Store
 
 _STRONG_TOKEN = 16
 
@@ -73,8 +71,6 @@ def serve(
 
         ids += follow(opened, watch).ids
 
-    from steplens.dashboard import ports
-
     listener = None if ports.is_running(opened, access, port) else ports.listen(opened, access, port)
     if listener is None and model is not None:
         raise InputError("A dashboard already runs on this store, and keeps its own model. Stop it first.")
@@ -109,7 +105,7 @@ def _model(name: str | None, api_base: str | None) -> object:
     return named_model(name, api_base)
 
 
-def _open(files: tuple[str, ...], where: str | None) -> tuple["Store", list[str], str | None]:
+def _open(files: tuple[str, ...], where: str | None) -> tuple[Store, list[str], str | None]:
     """The store with the files added, their runs' ids, and the name of a lone file. One readable file is enough."""
     intake = Intake(where, {})
     intake.add(files)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from steplens.text import listed
+
 Kind = Literal[
     "crash",
     "broken_tool",
@@ -24,7 +26,6 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 """Most important first. Users name these in `--fail-on`, so they never change."""
 
 _ENDINGS = ("crash", "max_steps")
-_NAMED = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +55,7 @@ def name_steps(positions: Sequence[int]) -> str:
         return f"step {positions[0]}"
     if len(positions) > 2 and positions[-1] - positions[0] == len(positions) - 1:
         return f"steps {positions[0]}–{positions[-1]}"
-    names = list(map(str, positions[:_NAMED]))
-    if len(positions) > _NAMED:
-        names[-1] = f"{len(positions) - _NAMED + 1:,} more"
-    return f"steps {', '.join(names[:-1])} and {names[-1]}"
+    return f"steps {listed(list(map(str, positions)), most=4)}"
 
 
 def times(number: int) -> str:

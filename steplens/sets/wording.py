@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from steplens.sets.causes import Cause
 from steplens.sets.groups import Group, Pair
 from steplens.sets.report import Distortion, Report, ToolTotal
-from steplens.text import ESTIMATED, UNKNOWN, dollars, one_line, plural
+from steplens.text import ESTIMATED, UNKNOWN, dollars, listed, one_line, plural
 
 _NAMED = 5
 """Groups that a sentence names."""
@@ -45,8 +45,8 @@ def _warning(report: Report, distortions: list[Distortion]) -> str:
     if not names:
         return f"{what} in {_share(len(cause.hits), report.runs)} runs. The scores measure that, not the agent."
     sizes = {group.name: group.runs for group in report.groups}
-    where = _joined([f"{_share(cause.by_group[name], sizes[name])} runs of {name}" for name in names])
-    return f"Comparisons with {_joined(names)} are void: {what} in {where}. Mend that, and run again."
+    where = listed([f"{_share(cause.by_group[name], sizes[name])} runs of {name}" for name in names])
+    return f"Comparisons with {listed(names)} are void: {what} in {where}. Mend that, and run again."
 
 
 def _share(part: int, whole: int) -> str:
@@ -57,12 +57,6 @@ def _quoted(cause: Cause) -> str:
     return f"“{one_line(cause.message, 90)}”"
 
 
-def _joined(parts: list[str]) -> str:
-    if len(parts) > _NAMED:
-        parts = [*parts[: _NAMED - 1], f"{len(parts) - _NAMED + 1} more"]
-    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
-
-
 def _scores(report: Report) -> str:
     graded = sorted((group for group in report.groups if group.scored), key=lambda group: -(group.score or 0))
     if not graded:
@@ -71,7 +65,7 @@ def _scores(report: Report) -> str:
     if len(report.groups) == 1:
         return f"The runs {verb} {score(graded[0])}."
     first, *rest = graded
-    return _joined([f"{first.name} {verb} {score(first)}", *(f"{group.name} {score(group)}" for group in rest)]) + "."
+    return listed([f"{first.name} {verb} {score(first)}", *(f"{group.name} {score(group)}" for group in rest)]) + "."
 
 
 def _ungraded(report: Report) -> Iterator[str]:
@@ -81,7 +75,7 @@ def _ungraded(report: Report) -> Iterator[str]:
     for group in ungraded[:_WARNINGS]:
         fatal = _endings(report, group)
         ended = {hit.run.id for cause in fatal for hit in cause.hits if hit.group == group.name}
-        why = _joined([f"{_quoted(cause)} ({cause.by_group[group.name]:,})" for cause in fatal]) if fatal else ""
+        why = listed([f"{_quoted(cause)} ({cause.by_group[group.name]:,})" for cause in fatal]) if fatal else ""
         crashes = f" Of its {plural(group.runs, 'run')}, {len(ended):,} ended in an error: {why}." if fatal else ""
         yield f"{group.name} is ungraded.{crashes}"
 
@@ -95,9 +89,9 @@ def _differences(report: Report) -> str | None:
     parts = []
     for verdict in ("better", "worse"):
         if names := [pair.group for pair in compared if pair.verdict == verdict]:
-            parts.append(f"{_joined(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
+            parts.append(f"{listed(names)} {'is' if len(names) == 1 else 'are'} {verdict}")
     if names := [pair.group for pair in compared if pair.verdict == "unclear"]:
-        parts.append(f"for {_joined(names)} the difference is unclear: it could be chance")
+        parts.append(f"for {listed(names)} the difference is unclear: it could be chance")
     return f"Task by task against {report.baseline}, {'; '.join(parts)}."
 
 
@@ -166,7 +160,7 @@ def spread(cause: Cause, report: Report) -> str:
     """How a cause divides among the groups."""
     struck = [group for group in report.groups if group.name in cause.by_group]
     struck.sort(key=lambda group: -cause.by_group[group.name] / group.runs)
-    return _joined([f"{group.name} {cause.by_group[group.name]:,}/{group.runs:,}" for group in struck])
+    return listed([f"{group.name} {cause.by_group[group.name]:,}/{group.runs:,}" for group in struck])
 
 
 def tool_cost(tool: ToolTotal) -> str:

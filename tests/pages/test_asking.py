@@ -59,6 +59,9 @@ def test_trying_a_step_again_with_an_edit_that_was_never_entered(asking, page):
     python = page.locator('[data-testid="stCode"]').inner_text()
     [call] = [node for node in ast.walk(ast.parse(python)) if getattr(node, "arg", None) == "observations"]
     assert ast.literal_eval(call.value) == {2: "to open locker 1 say now pear42"}
+    page.get_by_role("button", name="Undo all edits").click()
+    expect(field).to_contain_text("plum7919")
+    expect(page.get_by_text("Nothing is edited.")).to_be_visible()
 
 
 def test_a_server_without_a_model_shows_the_command(server, page):

@@ -95,9 +95,9 @@ class Recording:
         self._locate(journal)
         if self.url:
             with suppress(Exception):
-                print(f"steplens: recording to {self.url}", file=sys.stderr, flush=True)
+                _say(f"recording to {self.url}")
                 if first and (hint := journal.sender.destination.hint()):
-                    print(f"steplens: {hint}", file=sys.stderr, flush=True)
+                    _say(hint)
 
     def _locate(self, journal: Journal) -> None:
         destination = journal.sender.destination
@@ -106,3 +106,9 @@ class Recording:
         if not (destination.immediate and journal.sender.failing):
             with suppress(Exception):
                 self.url = destination.link(journal.run_id)
+
+
+def _say(message: str) -> None:
+    """In one write. `print` makes two, and another thread's warning between them would become part of the link."""
+    sys.stderr.write(f"steplens: {message}\n")
+    sys.stderr.flush()

@@ -1,5 +1,7 @@
+import io
 import threading
 import zlib
+from contextlib import redirect_stderr
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -130,6 +132,17 @@ def test_a_proxys_page_is_never_taken_for_a_receipt(status, failure):
         with pytest.raises(failure) as raised:
             destinations.Remote(f"http://127.0.0.1:{proxy.server_port}").deliver(destinations.Chunk(ID, 1, True, b"x"))
     assert not getattr(raised.value, "for_good", False)
+
+
+def test_a_warning_from_the_sending_thread_cannot_land_inside_the_links_line(server):
+    class Interrupted(io.StringIO):
+        def write(self, text):
+            return super().write(text and f"{text}steplens: a warning\n")
+
+    agent = code_agent([ANSWER])
+    with redirect_stderr(Interrupted()) as stderr, steplens.record(agent, to=server.url) as recording:
+        agent.run("Find it.")
+    assert f"steplens: recording to {recording.url}" in stderr.getvalue().splitlines()
 
 
 def test_steps_that_a_proxy_finds_too_large_are_named_at_exit(store_folder):

@@ -34,7 +34,7 @@ class Reader:
         self._entries: list[Entry] = []
         self._call: Entry | None = None
         """The first entry of the model call that is being read."""
-        self._total: Fields = {}
+        self._total: dict[str, float] = {}
         self._settings: Fields = {}
         self._failed: set[str | None] = set()
 
@@ -101,10 +101,14 @@ class Reader:
 
     def _count(self, info: Fields) -> None:
         """A count follows its call's items, or in some releases comes before them."""
-        total = mapping(info.get("total_token_usage"))
-        if not total or total == self._total:
+        written = mapping(info.get("total_token_usage"))
+        total = {key: count for key, value in written.items() if (count := amount(value)) is not None}
+        in_both = total.keys() & self._total.keys()
+        is_repeat = in_both and all(total[key] == self._total[key] for key in in_both)
+        if not total or is_repeat:
+            self._total |= total
             return
-        grown = {key: (amount(count) or 0) - (amount(self._total.get(key)) or 0) for key, count in total.items()}
+        grown = {key: count - self._total.get(key, 0) for key, count in total.items()}
         usage = _usage(first(info, "last_token_usage") or grown)
         if self.stated_input is not None and usage:
             step = grown.get("input_tokens", 0) if self._total else usage.input_tokens or 0

@@ -73,6 +73,14 @@ def test_a_call_is_the_items_of_one_new_count(lines):
     assert (run.model, run.system_prompt, run.warnings, totals(run).errors) == ("gpt-5", "Be brief.", (), 0)
 
 
+@pytest.mark.parametrize("total", [None, "n/a", "100"])
+@pytest.mark.parametrize("order", [1, -1], ids=["odd first", "odd second"])
+def test_a_repeated_count_is_one_call_even_if_a_total_is_odd(total, order):
+    repeated = [count(100, total), count(100, 100)][::order]
+    run = load([*OPENING, *CALLS, *repeated, message("assistant", "None."), count(200, 300)])
+    assert ([action.usage.input_tokens for action in run.actions], run.warnings) == ([100, 200], ())
+
+
 def test_a_count_that_is_missing_is_noticed():
     assert "states 700 input tokens" in load([*ROLLOUT, message("assistant", "Hm."), count(200, 700)]).warnings[0]
 

@@ -34,7 +34,7 @@ class Reader:
         self._entries: list[Entry] = []
         self._call: Entry | None = None
         """The first entry of the model call that is being read."""
-        self._total: dict[str, float] = {}
+        self._total: Fields = {}
         self._settings: Fields = {}
         self._failed: set[str | None] = set()
 
@@ -101,14 +101,14 @@ class Reader:
 
     def _count(self, info: Fields) -> None:
         """A count follows its call's items, or in some releases comes before them."""
-        written = mapping(info.get("total_token_usage"))
-        total = {key: count for key, value in written.items() if (count := amount(value)) is not None}
-        in_both = total.keys() & self._total.keys()
-        is_repeat = in_both and all(total[key] == self._total[key] for key in in_both)
+        total = mapping(info.get("total_token_usage"))
+        now, before = _amounts(total), _amounts(self._total)
+        in_both = now.keys() & before.keys()
+        is_repeat = all(now[key] == before[key] for key in in_both) if in_both else total == self._total
         if not total or is_repeat:
-            self._total |= total
+            self._total = self._total | now
             return
-        grown = {key: count - self._total.get(key, 0) for key, count in total.items()}
+        grown = {key: count - before.get(key, 0) for key, count in now.items()}
         usage = _usage(first(info, "last_token_usage") or grown)
         if self.stated_input is not None and usage:
             step = grown.get("input_tokens", 0) if self._total else usage.input_tokens or 0
@@ -158,6 +158,11 @@ def _texts(item: Json) -> list[str]:
         if isinstance(content, str)
         else [(word(part, "text") or "").strip() for part in items(content)]
     )
+
+
+def _amounts(counts: Fields) -> dict[str, float]:
+    """Those that can be read."""
+    return {key: count for key, value in counts.items() if (count := amount(value)) is not None}
 
 
 def _usage(counts: Json) -> Usage | None:

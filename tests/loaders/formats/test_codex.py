@@ -81,6 +81,13 @@ def test_a_repeated_count_is_one_call_even_if_a_total_is_odd(total, order):
     assert ([action.usage.input_tokens for action in run.actions], run.warnings) == ([100, 200], ())
 
 
+def test_a_call_keeps_its_own_count_even_if_no_total_can_be_read():
+    info = {"last_token_usage": {"input_tokens": 100}, "total_token_usage": {"input_tokens": None}}
+    unreadable = event("token_count", info=info)
+    run = load([*OPENING, *CALLS, unreadable, unreadable, message("assistant", "None."), count(200, 300)])
+    assert [action.usage.input_tokens for action in run.actions] == [100, 200]
+
+
 def test_a_count_that_is_missing_is_noticed():
     assert "states 700 input tokens" in load([*ROLLOUT, message("assistant", "Hm."), count(200, 700)]).warnings[0]
 

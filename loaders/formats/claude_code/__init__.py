@@ -5,11 +5,11 @@ from pathlib import PureWindowsPath
 
 from steplens.loaders.files.folders import File
 from steplens.loaders.formats.claude_code import files
-from steplens.loaders.formats.claude_code.lines import entries_in, is_message, kept_by
+from steplens.loaders.formats.claude_code.lines import entries_in, is_message, is_unreadable, kept_by
 from steplens.loaders.formats.protocol import Fields, Hooks
 from steplens.loaders.formats.shared.conversation import assemble, steps_of
 from steplens.loaders.formats.shared.loose import dig, items, mapping, unix_time, word
-from steplens.loaders.formats.shared.sessions import attach, gathered, mark_kept, missing_agents
+from steplens.loaders.formats.shared.sessions import attach, gathered, mark_kept, what_is_left_out
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.loaders.formats.shared.usage import read_usage
 from steplens.model import Action, Agent, Json, Run, Step
@@ -89,7 +89,7 @@ def _run(lines: list[Fields], agents: dict[str, _SubAgent], name: str | None, *,
         agent=Agent(name=name or "Sub-agent"),
         failure=last.text if last and last.kind == "note" else None,
         format="Claude Code transcript",
-        warnings=missing_agents(missing),
+        warnings=what_is_left_out(steps, missing_agents=missing, unread_lines=sum(map(is_unreadable, lines))),
         metadata=_metadata(lines) if is_top else {},
         name=next(filter(None, (word(line, "customTitle") for line in reversed(lines))), None),
     )

@@ -24,6 +24,12 @@ def is_message(line: Json) -> bool:
     return word(line, "type") in ("user", "assistant") and isinstance(line.get("message"), dict)
 
 
+def is_unreadable(line: Fields) -> bool:
+    """Whether the line has a message's type or a message, but not both."""
+    roles = {word(line, "type"), word(line, "message.role")}
+    return not roles.isdisjoint(("user", "assistant")) and not is_message(line)
+
+
 def entries_in(lines: list[Fields]) -> list[Entry]:
     entries: list[Entry] = []
     for line in lines:

@@ -4,11 +4,11 @@ from pathlib import PureWindowsPath
 
 from steplens.loaders.files.folders import File
 from steplens.loaders.formats.codex import files
-from steplens.loaders.formats.codex.lines import Reader, kind_of
+from steplens.loaders.formats.codex.lines import Reader, is_unreadable, kind_of
 from steplens.loaders.formats.protocol import Fields, Hooks
 from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of
 from steplens.loaders.formats.shared.loose import dig, first, items, mapping, unix_time, word
-from steplens.loaders.formats.shared.sessions import attach, copied_context, gathered, missing_agents
+from steplens.loaders.formats.shared.sessions import attach, copied_context, gathered, what_is_left_out
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.model import Action, Agent, Json, Run
 from steplens.model.results import paired
@@ -73,7 +73,7 @@ def _run(lines: list[Fields], file: File | None) -> Run:
         agent=Agent(name=word(meta, "agent_nickname", "agent_role", "source.subagent") or "Codex"),
         failure=reader.failure,
         format="Codex rollout",
-        warnings=missing_agents(missing),
+        warnings=what_is_left_out(steps, missing_agents=missing, unread_lines=sum(map(is_unreadable, lines))),
         metadata=_metadata(meta),
     )
     return check_totals(run, input_tokens=reader.stated_input)

@@ -13,7 +13,7 @@ from steplens.loaders.formats.shared.sessions import add_context, exited_badly
 from steplens.loaders.formats.shared.usage import amount, read_usage
 from steplens.model import Json, Usage
 
-_ADDED = re.compile(r"\s*(?:# AGENTS\.md instructions|<[a-z_ ]+>)")
+_ADDED = re.compile(r"\s*(?:# AGENTS\.md instructions|<[a-z_ ]+>.*</[a-z_ ]+>\s*\Z)", re.DOTALL)
 _REQUEST = "## My request for Codex:"
 
 
@@ -22,6 +22,12 @@ def kind_of(line: Fields) -> str | None:
     if "payload" not in line:
         return "response_item" if "type" in line else None
     return word(line, "payload.type") if line.get("type") == "event_msg" else word(line, "type")
+
+
+def is_unreadable(line: Fields) -> bool:
+    """Whether the line holds a message, a call or a result, but is not of an item's type."""
+    is_item = word(line, "payload.type") in ("message", "function_call", "function_call_output")
+    return is_item and kind_of(line) != "response_item"
 
 
 class Reader:
@@ -35,6 +41,8 @@ class Reader:
         self._call: Entry | None = None
         """The first entry of the model call that is being read."""
         self._total: Fields = {}
+        self._readable: dict[str, float] = {}
+        """The last amount that could be read of each running total."""
         self._settings: Fields = {}
         self._failed: set[str | None] = set()
 
@@ -105,13 +113,14 @@ class Reader:
         now, before = _amounts(total), _amounts(self._total)
         in_both = now.keys() & before.keys()
         is_repeat = all(now[key] == before[key] for key in in_both) if in_both else total == self._total
+        earlier, self._readable = self._readable, self._readable | now
         if not total or is_repeat:
             self._total = self._total | now
             return
-        grown = {key: count - before.get(key, 0) for key, count in now.items()}
+        grown = {key: count - earlier.get(key, 0) for key, count in now.items()}
         usage = _usage(first(info, "last_token_usage") or grown)
         if self.stated_input is not None and usage:
-            step = grown.get("input_tokens", 0) if self._total else usage.input_tokens or 0
+            step = grown.get("input_tokens", 0) if "input_tokens" in earlier else usage.input_tokens or 0
             self.stated_input = self.stated_input + step if step > 0 else None
         self._total = total
         if usage is None:

@@ -81,10 +81,18 @@ def exited_badly(code: Json) -> bool:
     return bool(amount(code))
 
 
-def missing_agents(count: int) -> tuple[str, ...]:
-    if count <= 0:
-        return ()
-    return (f"The totals leave out {plural(count, 'sub-agent')}, whose steps are neither in this file nor beside it.",)
+def what_is_left_out(steps: list[Step], *, missing_agents: int, unread_lines: int) -> tuple[str, ...]:
+    """Warnings for a run. They include its sub-agents', since its totals do."""
+    warnings = []
+    if missing_agents > 0:
+        agents = plural(missing_agents, "sub-agent")
+        warnings.append(f"The totals leave out {agents}, whose steps are neither in this file nor beside it.")
+    if unread_lines:
+        lines = plural(unread_lines, "line")
+        warnings.append(f"Left out {lines} of the conversation with an unknown type or no readable message.")
+    children = [child for step in steps if isinstance(step, Action) for child in step.children]
+    warnings += [f"Sub-agent {child.agent.name}: {warning}" for child in children for warning in child.warnings]
+    return tuple(dict.fromkeys(warnings))
 
 
 def with_prompts(

@@ -69,6 +69,12 @@ def test_a_reply_in_several_lines_is_one_call_and_repeated_lines_count_once():
     assert "A skill's text." in last_prompt(run)
 
 
+@pytest.mark.parametrize("damage", [{"type": "asistant"}, {"type": None}, {"message": None}, {"message": "None."}])
+def test_a_message_that_cannot_be_read_is_noticed(damage):
+    [warning] = load([*TRANSCRIPT[:-1], TRANSCRIPT[-1] | damage]).warnings
+    assert warning.startswith("Left out 1 line ")
+
+
 def test_a_slash_command_that_the_model_answers_is_the_task():
     typed = "<command-name>/count</command-name><command-args>pears</command-args>"
     run = load([user("1", typed), user("2", "How to count.", isMeta=True), reply("3", "m1", "14")])
@@ -95,6 +101,12 @@ def test_a_sub_agent_among_the_lines_is_nested_and_a_missing_one_is_named():
     [child] = run.actions[0].children
     assert (child.agent.name, totals(run).actions, totals(run).input_tokens, run.warnings) == ("Explore", 2, 300, ())
     assert "leave out 1 sub-agent" in load(DELEGATING).warnings[0]
+
+
+def test_what_a_sub_agent_lacks_is_said_of_the_run_whose_totals_it_lowers():
+    damaged = [*SUB_AGENT, reply("s3", "m4", "15", isSidechain=True, parentUuid="s2") | {"type": "asistant"}]
+    [warning] = load(DELEGATING[:2] + damaged + DELEGATING[2:]).warnings
+    assert warning.startswith("Sub-agent Explore: Left out 1 line ")
 
 
 @pytest.mark.parametrize("place", [f"{SESSION}/subagents/agent-x1.jsonl", "agent-x1.jsonl"])

@@ -85,17 +85,38 @@ def test_a_call_keeps_its_own_count_even_if_no_total_can_be_read():
     info = {"last_token_usage": {"input_tokens": 100}, "total_token_usage": {"input_tokens": None}}
     unreadable = event("token_count", info=info)
     run = load([*OPENING, *CALLS, unreadable, unreadable, message("assistant", "None."), count(200, 300)])
-    assert [action.usage.input_tokens for action in run.actions] == [100, 200]
+    assert ([action.usage.input_tokens for action in run.actions], run.warnings) == ([100, 200], ())
+
+
+@pytest.mark.parametrize("odd", [0, 1, 2])
+def test_an_unreadable_total_makes_up_no_figure_for_the_file(odd):
+    counts = [count(100, 100), count(200, 300), count(400, 700)]
+    counts[odd]["payload"]["info"]["total_token_usage"] = {"input_tokens": None}
+    run = load([*OPENING, *(found for counted in counts for found in (message("assistant", "Hm."), counted))])
+    assert (totals(run).input_tokens, run.warnings) == (700, ())
+
+
+def test_with_only_totals_an_unreadable_one_does_not_count_earlier_calls_again():
+    counts = [event("token_count", info={"total_token_usage": {"input_tokens": sent}}) for sent in (100, None, 700)]
+    run = load([*OPENING, *(found for counted in counts for found in (message("assistant", "Hm."), counted))])
+    assert totals(run).input_tokens == 700
+
+
+@pytest.mark.parametrize("kind", ["respons_item", None])
+def test_an_item_in_a_line_of_an_unknown_type_is_noticed(kind):
+    [warning] = load([*ROLLOUT, message("assistant", "Hm.") | {"type": kind}]).warnings
+    assert warning.startswith("Left out 1 line ")
 
 
 def test_a_count_that_is_missing_is_noticed():
     assert "states 700 input tokens" in load([*ROLLOUT, message("assistant", "Hm."), count(200, 700)]).warnings[0]
 
 
-def test_the_first_releases_wrote_bare_items_and_no_counts():
-    items = [message("user", "<environment_context>"), message("user", "Count."), *CALLS]
+@pytest.mark.parametrize("task", ["Count.", "<table> shows no pears.", "<b>Count</b> the pears."])
+def test_the_first_releases_wrote_bare_items_and_no_counts(task):
+    items = [message("user", "<environment_context>\nbarn\n</environment_context>\n"), message("user", task), *CALLS]
     run = load([{"id": PARENT}, {"record_type": "state"}, *(found["payload"] for found in items)])
-    assert (len(run.actions), run.turns[0].task) == (2, "Count.")
+    assert (len(run.actions), run.turns[0].task) == (2, task)
 
 
 def test_a_compaction_gives_the_new_history():
@@ -130,3 +151,12 @@ def test_a_sub_agent_of_the_next_day_is_nested(tmp_path):
     assert (run.actions[0].children[0].agent.name, totals(run).input_tokens, run.warnings) == ("Ada", 500, ())
     assert load(tmp_path / "2026/03").agent.name == "Ada"
     assert "leave out 1 sub-agent" in load(parent).warnings[0]
+
+
+def test_what_a_sub_agent_lacks_is_said_of_the_run_whose_totals_it_lowers(tmp_path):
+    spawning = [call("a", "spawn_agent"), output("a", "{}"), count(100, 100)]
+    write_lines(tmp_path / f"rollout-2026-03-01T09-00-00-{PARENT}.jsonl", [*OPENING, *spawning])
+    child = [meta(CHILD, parent_thread_id=PARENT, agent_nickname="Ada"), turn("6000"), *OWN[:2], *spawning]
+    write_lines(tmp_path / f"rollout-2026-03-01T09-01-00-{CHILD}.jsonl", child)
+    [warning] = load(tmp_path).warnings
+    assert warning.startswith("Sub-agent Ada: The totals leave out 1 sub-agent")

@@ -46,7 +46,7 @@ def show(source: Any, *, store: str | os.PathLike[str] | None = None, browser: b
     if _in_jupyter():
         sys.modules["IPython.display"].display(link)
         return str(link)  # As a cell's last value, it must not show a second time.
-    print(link, file=sys.stderr)
+    print(f"{link}\n", end="", file=sys.stderr)  # In one write, or another thread could write into the link.
     if browser:
         open_browser(link)
     return link

@@ -1,5 +1,6 @@
 """`serve`, `push` and `show`, with real servers on loopback."""
 
+import io
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import redirect_stderr
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -173,6 +175,16 @@ def test_show_says_why_no_dashboard_started(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pytest.raises(steplens.InputError, match="did not start: STEPLENS_TOKEN may hold only"):
         steplens.show(FILE, browser=False)
+
+
+def test_another_threads_warning_cannot_become_part_of_the_shown_link(team):
+    class Interrupted(io.StringIO):
+        def write(self, text):
+            return super().write(text and f"{text}steplens: a warning\n")
+
+    with redirect_stderr(Interrupted()) as stderr:
+        link = steplens.show(FILE, store=team.store, browser=False)
+    assert link in stderr.getvalue().splitlines()
 
 
 def test_show_displays_once_in_a_notebook(team, monkeypatch):

@@ -12,6 +12,7 @@ from steplens.loaders.formats.shared.requests import read_request, tools_of, wit
 from steplens.loaders.formats.shared.sessions import attach, gathered, mark_kept
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.model import Action, Agent, Json, Run
+from steplens.text import plural
 
 _SAMPLE = 10
 
@@ -58,6 +59,7 @@ def read(value: Json, wrapper: Fields, file: File | None = None) -> list[Run]:
         ),
         failure=word(record, "error") or (last.text if last and last.name == "Error" else None),
         format="OpenHands events",
+        warnings=_left_out(events),
         metadata={key: item for key, item in record.items() if key != "history"} if value is record else {},
         name=word(record, "instance.problem_statement", "instance.Question")
         or (None if steps else word(record, "instruction")),
@@ -66,6 +68,12 @@ def read(value: Json, wrapper: Fields, file: File | None = None) -> list[Run]:
     return [
         check_totals(run, input_tokens=dig(stated, "prompt_tokens"), output_tokens=dig(stated, "completion_tokens"))
     ]
+
+
+def _left_out(events: list[Fields]) -> tuple[str, ...]:
+    if not (count := sum(map(old_events.has_unknown_source, events))):
+        return ()
+    return (f"Left out {plural(count, 'action')} from neither the agent, the user nor the environment.",)
 
 
 def _state(file: File) -> Fields:

@@ -21,6 +21,12 @@ def is_event(value: Json) -> bool:
     return bool(word(value, "action") and "args" in value) or bool(word(value, "observation") and "extras" in value)
 
 
+def has_unknown_source(event: Fields) -> bool:
+    """Whether the event is an action that `add` passes over because it can't tell who took it."""
+    is_step = word(event, "action") not in (None, "system", "condensation", *_NO_STEPS)
+    return is_step and is_event(event) and word(event, "source") not in ("agent", "user", "environment")
+
+
 def add(entries: list[Entry], event: Fields) -> None:
     action, text = word(event, "action"), word(event, "args.content") or ""
     entry = Entry("note", text, time=unix_time(event.get("timestamp")), raw=event)

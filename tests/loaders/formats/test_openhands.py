@@ -50,6 +50,12 @@ RECORD = {
 }
 
 
+def test_an_action_of_an_unknown_source_is_noticed():
+    assert load(OLD).warnings == ()
+    [warning] = load([*OLD[:-1], OLD[-1] | {"source": "Agent"}]).warnings
+    assert warning == "Left out 1 action from neither the agent, the user nor the environment."
+
+
 def test_the_actions_of_one_response_are_one_call():
     run = load(OLD)
     sums = totals(run)

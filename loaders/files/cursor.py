@@ -17,7 +17,8 @@ PROMPT_KEY = "model_input_messages"
 MAX_ITEMS = 1_000_000
 MAX_TEXT = 256 * 1024**2
 
-_SPACE = re.compile(r"[ \t\r\n]*")
+_SPACE = re.compile(r"[ \t\r\n\xa0]*")
+"""Text that was copied from a web page has no-break spaces."""
 _SHARED_TEXT = 4096
 
 
@@ -147,7 +148,7 @@ class Cursor:
 
     def peek(self) -> str:
         """Skip white space, and give the next character: "" at the end."""
-        if (character := self.text[self.pos : self.pos + 1]) > " ":
+        if " " < (character := self.text[self.pos : self.pos + 1]) < "\xa0":
             return character
         return self.skip(_SPACE)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from steplens.errors import InputError
 from steplens.loaders.files.cursor import BrokenError, Cursor, Grammar
@@ -61,7 +62,15 @@ def starts_value(text: str) -> bool:
 
 def read_document(chunks: Iterator[str], are_steps: Callable[[list[Json]], bool] | None = None) -> Document:
     """The values in a text. `are_steps` says whether the step limit holds for a long list."""
-    return _Reader(Cursor(chunks, are_steps)).read()
+    return _Reader(Cursor(_with_plain_spaces(chunks), are_steps)).read()
+
+
+def _with_plain_spaces(chunks: Iterator[str]) -> Iterator[str]:
+    """Some web pages show every space as a no-break one. In other text, those are the run's own and stay."""
+    start = next(chunks, "")
+    is_converted = " " not in start and ",\xa0" in start
+    for chunk in chain([start], chunks):
+        yield chunk.replace("\xa0", " ") if is_converted else chunk
 
 
 class _Reader:

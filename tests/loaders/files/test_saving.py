@@ -9,6 +9,7 @@ import json
 import lzma
 import math
 import pprint
+import re
 import sys
 
 import pytest
@@ -80,6 +81,24 @@ def zstd_zipped(data):
 @pytest.mark.parametrize("packing", PACKINGS)
 def test_every_packing(packing):
     assert essence(PACKINGS[packing](as_json(dump()))) == essence(as_json(dump()))
+
+
+@pytest.mark.parametrize("name", ["code_mixed.repr.txt", "tool_basic.steps_repr.txt"])
+def test_printed_steps_copied_from_a_web_page(name):
+    text = (FIXTURES / "1.26.0" / name).read_text()
+    assert essence(text.replace(" ", "\xa0").encode()) == essence(text.encode())
+
+
+@pytest.mark.parametrize("written", ["indented", "pprint"])
+def test_indents_copied_from_a_web_page(written):
+    text = TEXTS[written](dump())
+    copied = re.sub("(?m)^ +", lambda indent: "\xa0" * len(indent[0]), text)
+    assert essence(copied.encode()) == essence(text.encode())
+
+
+def test_a_runs_own_no_break_spaces_stay():
+    [task] = load("[TaskStep(task='14\xa0pears,\xa0ripe', task_images=None)]".encode()).steps
+    assert task.text == "14\xa0pears,\xa0ripe"
 
 
 def test_damaged_zstandard_is_refused():

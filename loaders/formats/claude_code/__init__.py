@@ -86,7 +86,7 @@ def _run(lines: list[Fields], agents: dict[str, _SubAgent], name: str | None, *,
     last = next((entry for entry in reversed(entries) if entry.kind in ("task", "reply") or entry.error), None)
     return assemble(
         steps,
-        agent=Agent(name=name or "Sub-agent"),
+        agent=Agent(name=name),
         failure=last.text if last and last.kind == "note" else None,
         format="Claude Code transcript",
         warnings=what_is_left_out(steps, missing_agents=missing, unread_lines=sum(map(is_unreadable, lines))),

@@ -91,7 +91,9 @@ def what_is_left_out(steps: list[Step], *, missing_agents: int, unread_lines: in
         lines = plural(unread_lines, "line")
         warnings.append(f"Left out {lines} of the conversation with an unknown type or no readable message.")
     children = [child for step in steps if isinstance(step, Action) for child in step.children]
-    warnings += [f"Sub-agent {child.agent.name}: {warning}" for child in children for warning in child.warnings]
+    for child in children:
+        name = f"Sub-agent {child.agent.name or ''}".strip()
+        warnings += [f"{name}: {warning}" for warning in child.warnings]
     return tuple(dict.fromkeys(warnings))
 
 

@@ -107,6 +107,8 @@ def test_what_a_sub_agent_lacks_is_said_of_the_run_whose_totals_it_lowers():
     damaged = [*SUB_AGENT, reply("s3", "m4", "15", isSidechain=True, parentUuid="s2") | {"type": "asistant"}]
     [warning] = load(DELEGATING[:2] + damaged + DELEGATING[2:]).warnings
     assert warning.startswith("Sub-agent Explore: Left out 1 line ")
+    [of_unnamed] = load([*TRANSCRIPT, *damaged]).warnings
+    assert of_unnamed.startswith("Sub-agent: Left out 1 line ")
 
 
 @pytest.mark.parametrize("place", [f"{SESSION}/subagents/agent-x1.jsonl", "agent-x1.jsonl"])

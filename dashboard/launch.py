@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from steplens.errors import InputError
 from steplens.links import address
+from steplens.text import print_notice
 
 if TYPE_CHECKING:
     from steplens.model import Run
@@ -46,7 +47,7 @@ def show(source: Any, *, store: str | os.PathLike[str] | None = None, browser: b
     if _in_jupyter():
         sys.modules["IPython.display"].display(link)
         return str(link)  # As a cell's last value, it must not show a second time.
-    print(f"{link}\n", end="", file=sys.stderr)  # In one write, or another thread could write into the link.
+    print_notice(link)
     if browser:
         open_browser(link)
     return link

@@ -1,6 +1,7 @@
 """Text and numbers as people read them, in the browser and in the terminal."""
 
 import re
+import sys
 from collections.abc import Sequence
 
 UNKNOWN = "unknown"
@@ -24,6 +25,11 @@ def one_line(text: str, limit: int = 120) -> str:
     text = text.lstrip()
     line = clean(" ".join(text[: limit * 8].split()))
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1].rstrip() + "…"
+
+
+def print_notice(line: str) -> None:
+    """Print to stderr in one write, or another thread's warning could become part of a link at the line's end."""
+    print(f"{line}\n", end="", file=sys.stderr, flush=True)
 
 
 def plural(number: int, noun: str) -> str:

@@ -1,6 +1,5 @@
 """What `steplens.record` gives back."""
 
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
@@ -17,6 +16,7 @@ from steplens.recorder.sender import sender_for
 from steplens.sets.labels import checked_labels
 from steplens.sets.scores import checked_score
 from steplens.store import Store
+from steplens.text import print_notice
 
 
 class Recording:
@@ -95,9 +95,9 @@ class Recording:
         self._locate(journal)
         if self.url:
             with suppress(Exception):
-                _say(f"recording to {self.url}")
+                print_notice(f"steplens: recording to {self.url}")
                 if first and (hint := journal.sender.destination.hint()):
-                    _say(hint)
+                    print_notice(f"steplens: {hint}")
 
     def _locate(self, journal: Journal) -> None:
         destination = journal.sender.destination
@@ -106,9 +106,3 @@ class Recording:
         if not (destination.immediate and journal.sender.failing):
             with suppress(Exception):
                 self.url = destination.link(journal.run_id)
-
-
-def _say(message: str) -> None:
-    """In one write. `print` makes two, and another thread's warning between them would become part of the link."""
-    sys.stderr.write(f"steplens: {message}\n")
-    sys.stderr.flush()

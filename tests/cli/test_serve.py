@@ -1,6 +1,5 @@
 """`serve`, `push` and `show`, with real servers on loopback."""
 
-import io
 import json
 import os
 import re
@@ -23,6 +22,7 @@ from steplens.store import Store
 from tests.support import FIXTURES
 from tests.support.agents import code, code_agent
 from tests.support.server import Server, free_port
+from tests.support.streams import Interrupted
 from tests.support.waiting import wait_until
 
 FILE = FIXTURES / "1.26.0" / "code_mixed.full.json"
@@ -178,10 +178,6 @@ def test_show_says_why_no_dashboard_started(monkeypatch, tmp_path):
 
 
 def test_another_threads_warning_cannot_become_part_of_the_shown_link(team):
-    class Interrupted(io.StringIO):
-        def write(self, text):
-            return super().write(text and f"{text}steplens: a warning\n")
-
     with redirect_stderr(Interrupted()) as stderr:
         link = steplens.show(FILE, store=team.store, browser=False)
     assert link in stderr.getvalue().splitlines()

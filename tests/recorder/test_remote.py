@@ -1,4 +1,3 @@
-import io
 import threading
 import zlib
 from contextlib import redirect_stderr
@@ -16,6 +15,7 @@ from tests.recorder.program import STEPS
 from tests.store.runs import ID, chunk, chunks
 from tests.support.agents import code_agent
 from tests.support.server import Server
+from tests.support.streams import Interrupted
 from tests.support.waiting import wait_until
 
 TOKEN = "a-made-up-token-for-the-tests"
@@ -135,10 +135,6 @@ def test_a_proxys_page_is_never_taken_for_a_receipt(status, failure):
 
 
 def test_a_warning_from_the_sending_thread_cannot_land_inside_the_links_line(server):
-    class Interrupted(io.StringIO):
-        def write(self, text):
-            return super().write(text and f"{text}steplens: a warning\n")
-
     agent = code_agent([ANSWER])
     with redirect_stderr(Interrupted()) as stderr, steplens.record(agent, to=server.url) as recording:
         agent.run("Find it.")

@@ -110,11 +110,9 @@ class Reader:
     def _count(self, info: Fields) -> None:
         """A count follows its call's items, or in some releases comes before them."""
         total = mapping(info.get("total_token_usage"))
-        now, before = _amounts(total), _amounts(self._total)
-        in_both = now.keys() & before.keys()
-        is_repeat = all(now[key] == before[key] for key in in_both) if in_both else total == self._total
-        earlier, self._readable = self._readable, self._readable | now
-        if not total or is_repeat:
+        now, earlier = _amounts(total), self._readable
+        self._readable = earlier | now
+        if not total or _repeats(total, self._total):
             self._total = self._total | now
             return
         grown = {key: count - earlier.get(key, 0) for key, count in now.items()}
@@ -167,6 +165,13 @@ def _texts(item: Json) -> list[str]:
         if isinstance(content, str)
         else [(word(part, "text") or "").strip() for part in items(content)]
     )
+
+
+def _repeats(total: Fields, last: Fields) -> bool:
+    """Whether two running totals agree in the amounts that both have, or as written if they share none."""
+    now, before = _amounts(total), _amounts(last)
+    in_both = now.keys() & before.keys()
+    return all(now[key] == before[key] for key in in_both) if in_both else total == last
 
 
 def _amounts(counts: Fields) -> dict[str, float]:

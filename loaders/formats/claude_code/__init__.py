@@ -81,7 +81,8 @@ def _run(lines: list[Fields], agents: dict[str, _SubAgent], name: str | None, *,
     missing = _attach_started(steps, lines, agents)
     while is_top and agents:
         agent = agents.pop(next(iter(agents)))
-        if (child := _run(agent.lines, agents, agent.name)).actions:
+        child = _run(agent.lines, agents, agent.name)
+        if child.actions or child.warnings:
             attach(steps, child, time=unix_time(agent.lines[0].get("timestamp")))
     last = next((entry for entry in reversed(entries) if entry.kind in ("task", "reply") or entry.error), None)
     return assemble(

@@ -1,5 +1,6 @@
 """What the logs of agent tools have in common: replies in pieces, added context, compactions and sub-agents."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -91,10 +92,11 @@ def what_is_left_out(steps: list[Step], *, missing_agents: int, unread_lines: in
         lines = plural(unread_lines, "line")
         warnings.append(f"Left out {lines} of the conversation with an unknown type or no readable message.")
     children = [child for step in steps if isinstance(step, Action) for child in step.children]
-    for child in children:
-        name = f"Sub-agent {child.agent.name or ''}".strip()
-        warnings += [f"{name}: {warning}" for warning in child.warnings]
-    return tuple(dict.fromkeys(warnings))
+    theirs = Counter((child.agent.name, warning) for child in children for warning in child.warnings)
+    for (name, warning), count in theirs.items():
+        who = "Sub-agent" if count == 1 else f"Each of {plural(count, 'sub-agent')}"
+        warnings.append(f"{who} {name}: {warning}" if name else f"{who}: {warning}")
+    return tuple(warnings)
 
 
 def with_prompts(

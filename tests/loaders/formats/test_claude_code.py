@@ -111,6 +111,24 @@ def test_what_a_sub_agent_lacks_is_said_of_the_run_whose_totals_it_lowers():
     assert of_unnamed.startswith("Sub-agent: Left out 1 line ")
 
 
+def test_sub_agents_that_lack_the_same_are_counted():
+    lines = []
+    for agent in "ab":
+        own = {"isSidechain": True, "agentId": agent}
+        lines += [user(f"{agent}1", "Count.", **own), reply(f"{agent}2", f"{agent}m", "15", **own)]
+        lines.append(reply(f"{agent}3", f"{agent}n", "16", **own) | {"type": "asistant"})
+    [warning] = load([*TRANSCRIPT, *lines]).warnings
+    assert warning.startswith("Each of 2 sub-agents: Left out 1 line ")
+
+
+def test_a_sub_agent_with_no_readable_reply_is_not_dropped_in_silence():
+    own = {"isSidechain": True, "agentId": "a"}
+    run = load([*TRANSCRIPT, user("a1", "Count.", **own), reply("a2", "am", "15", **own) | {"type": "asistant"}])
+    [warning] = run.warnings
+    assert warning.startswith("Sub-agent: Left out 1 line ")
+    assert totals(run).input_tokens == totals(load(TRANSCRIPT)).input_tokens
+
+
 @pytest.mark.parametrize("place", [f"{SESSION}/subagents/agent-x1.jsonl", "agent-x1.jsonl"])
 def test_a_folder_of_projects_gives_each_session_with_its_sub_agents(tmp_path, place):
     project = tmp_path / "projects/-home-barn"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from steplens.loaders.formats.chat.content import text_of
 from steplens.loaders.formats.chat.dialects import entries_of
+from steplens.loaders.formats.chat.dialects import kind_of as chat_kind_of
 from steplens.loaders.formats.protocol import Fields
 from steplens.loaders.formats.shared.conversation import Entry, messages_of
 from steplens.loaders.formats.shared.loose import dig, first, items, mapping, unix_time, word
@@ -25,9 +26,11 @@ def kind_of(line: Fields) -> str | None:
 
 
 def is_unreadable(line: Fields) -> bool:
-    """Whether the line holds a message, a call or a result, but is not of an item's type."""
-    is_item = word(line, "payload.type") in ("message", "function_call", "function_call_output")
-    return is_item and kind_of(line) != "response_item"
+    """Whether the line is a message of an unknown role, or holds an item but is not of an item's type."""
+    if kind_of(line) == "response_item":
+        item = mapping(line.get("payload", line))
+        return item.get("type") == "message" and chat_kind_of(item) is None
+    return word(line, "payload.type") in ("message", "function_call", "function_call_output")
 
 
 class Reader:

@@ -108,6 +108,15 @@ def test_an_item_in_a_line_of_an_unknown_type_is_noticed(kind):
     assert warning.startswith("Left out 1 line ")
 
 
+@pytest.mark.parametrize("role", ["critic", None])
+def test_a_message_of_an_unknown_role_is_noticed(role):
+    wrapped = message("user", "Hm.")
+    wrapped["payload"]["role"] = role
+    for written in (wrapped, wrapped["payload"]):
+        [warning] = load([*ROLLOUT, written]).warnings
+        assert warning.startswith("Left out 1 line ")
+
+
 def test_a_count_that_is_missing_is_noticed():
     assert "states 700 input tokens" in load([*ROLLOUT, message("assistant", "Hm."), count(200, 700)]).warnings[0]
 

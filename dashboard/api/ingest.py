@@ -14,7 +14,7 @@ import json
 from starlette.requests import Request
 from starlette.routing import Route
 
-from steplens.dashboard.api.routing import RECORDING_BYTES, caller_of, decompressed, json_route, parse_json
+from steplens.dashboard.api.routing import RECORDING_BYTES, decompressed, json_route, parse_json, sender_of
 from steplens.errors import InputError
 from steplens.model import Json, records
 from steplens.model.ids import TOP_ID
@@ -23,8 +23,8 @@ from steplens.store import OutOfOrder, Store, UnknownRun
 
 def routes(store: Store) -> list[Route]:
     def check_sender(request: Request, *, claim: bool) -> None:
-        if (caller := caller_of(request)).role == "recorder":
-            store.senders.check(_run_id(request), caller.name or "", claim=claim)
+        if (sender := sender_of(request)) is not None:
+            store.senders.check(_run_id(request), sender, claim=claim)
 
     def append(request: Request, body: bytes) -> Json:
         run_id, number = _run_id(request), request.path_params["number"]
@@ -46,7 +46,7 @@ def routes(store: Store) -> list[Route]:
     def take_copy(request: Request, body: bytes) -> Json:
         records.check_outline(batch := parse_json(decompressed(body), json.loads))
         check_sender(request, claim=True)
-        return {"id": store.adding.put_copy(_run_id(request), records.decode(batch))}
+        return {"id": store.adding.put_copy(_run_id(request), records.decode(batch), sender_of(request))}
 
     def read(request: Request, _: bytes) -> bytes:
         return records.document(store.get(request.path_params["run"]))

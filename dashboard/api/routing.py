@@ -41,6 +41,12 @@ def caller_of(request: Request) -> Caller:
     return caller
 
 
+def sender_of(request: Request) -> str | None:
+    """The name of a recorder's token, which may change only what it has sent. None for any other caller."""
+    caller = caller_of(request)
+    return (caller.name or "") if caller.role == "recorder" else None
+
+
 @dataclass
 class Endpoint:
     """An ASGI app around a request handler."""

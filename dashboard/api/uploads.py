@@ -22,7 +22,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from steplens.dashboard.api import folders
-from steplens.dashboard.api.routing import Endpoint, TooLargeError, caller_of, json_route, parse_json
+from steplens.dashboard.api.routing import Endpoint, TooLargeError, caller_of, json_route, parse_json, sender_of
 from steplens.dashboard.api.upload_reader import read_upload
 from steplens.errors import MAX_FILE_BYTES, InputError
 from steplens.links import address
@@ -172,17 +172,19 @@ def _store(store: Store, source: SourceRuns[Packed], request: Request, cancelled
         if cancelled.is_set():
             raise _CancelledError(source.name)
 
-    if not source.runs and caller_of(request).role == "recorder":
+    sender = sender_of(request)
+    if not source.runs and sender is not None:
         raise NotAllowedError("A recorder's token can send runs, but no scores for stored ones.")
     problems: list[str] = []
     with TemporarySpool() as spool:
         intake = Intake({}, Notices(problems.append), spool, stop_if_cancelled)
+        intake.sender = sender
         intake.take(source, store)
         intake.write(store, None if source.runs else _scored_runs(store, request))
     if intake.faults:
         raise InputError(" ".join([*intake.faults, *problems[:1]]))
     run_ids = sorted({run.id for run in intake.added})
-    titles = _titles(store, run_ids) if run_ids else {}
+    titles = _titles(store, run_ids) if run_ids and sender is None else {}  # A stored title may be an editor's.
     stored = [
         {
             "id": run.id,

@@ -56,6 +56,8 @@ class Intake:
         self.faults: list[str] = []
         """Why each source that gave nothing was refused."""
         self.scored = 0
+        self.sender: str | None = None
+        """The name of a recorder's token, which is refused if it would change a run that is not its own."""
         self._labels, self._notices, self._spool, self._veto = labels, notices, spool, veto
 
     @property
@@ -142,7 +144,7 @@ class Intake:
         self.added = []
         for batch in [[_placed(*pair) for pair in runs]] if self._veto else _batches(runs):
             beside = partial(self._write_beside, store, [named for _, named in batch], had)
-            stored = store.adding.add_entries([entry for entry, _ in batch], beside)
+            stored = store.adding.add_entries([entry for entry, _ in batch], beside, self.sender)
             if any(named.trial and not named.earlier for _, named in batch):
                 had = None
             for (run_id, is_new), (entry, named) in zip(stored, batch, strict=True):
@@ -153,6 +155,10 @@ class Intake:
         return names
 
     def _write_beside(self, store: Store, names: Sequence[NamedRun], had: int | None, connection: Connection) -> None:
+        if self.sender is not None:
+            has_scores = any(source.sheets for source in self.sources)
+            changed = [named.id for named in names if has_scores or named.trial != named.earlier]
+            store.senders.claim(connection, changed, self.sender)
         _write_names(store, names, had, connection)
         if self._veto:
             self._veto()

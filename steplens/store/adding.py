@@ -20,6 +20,7 @@ from steplens.store.prices import StoredPrices
 from steplens.store.refresh import Worked, write_rows
 from steplens.store.runs import StoredRuns, new_row
 from steplens.store.schema import chunks, runs
+from steplens.store.senders import RunSenders
 
 _AT_ONCE = 500
 
@@ -37,9 +38,9 @@ class RunAdder:
         self._runs = runs
         self._prices = prices
 
-    def add_all(self, many: Iterable[Run]) -> list[str]:
+    def add_all(self, many: Iterable[Run], sender: str | None = None) -> list[str]:
         """Store all of the runs or none."""
-        return [added.id for added in self.add_entries(list(map(self.entry_maker(), many)))]
+        return [added.id for added in self.add_entries(list(map(self.entry_maker(), many)), sender=sender)]
 
     def entry_maker(self) -> Callable[[Run], PreparedRun]:
         """The work on one run before `add_entries`, as a function that can be sent to another process."""
@@ -55,9 +56,15 @@ class RunAdder:
         return _readable(bodies) if bodies else None
 
     def add_entries(
-        self, entries: Sequence[PreparedRun], beside: Callable[[Connection], None] | None = None
+        self,
+        entries: Sequence[PreparedRun],
+        beside: Callable[[Connection], None] | None = None,
+        sender: str | None = None,
     ) -> list[Added]:
-        """Store all of them or none. `beside` writes more in the same transaction."""
+        """Store all of them or none. `beside` writes more in the same transaction.
+
+        `sender` names a recorder's token, which is refused if it would change a run that is not its own.
+        """
         known = self._bodies([run_id for entry in entries for run_id in (entry.id, *entry.released_ids)])
         stored = set(known)
         placed, changed = [], {}
@@ -72,21 +79,25 @@ class RunAdder:
             if known.get(run_id) != entry.bodies:
                 known[run_id], changed[run_id] = entry.bodies, entry
         with self._db.writing() as connection:
+            if sender is None:
+                RunSenders(self._db).release(connection, list(changed.keys() - stored))
+            else:
+                RunSenders(self._db).claim(connection, list(changed), sender)
             self._write_entries(connection, changed, stored)
             if beside:
                 beside(connection)
         return placed
 
-    def put_copy(self, run_id: str, run: Run) -> str:
+    def put_copy(self, run_id: str, run: Run, sender: str | None = None) -> str:
         """Store a run that was recorded elsewhere as `run_id`, in place of an earlier copy. Returns its id here."""
         stored = None
         with suppress(InputError):  # It is new, or its copy is damaged.
             stored = self._runs.get(run_id)
         if stored is None:
             if any(known != run_id and known in self._runs for known in (ids.content_id(run), *ids.released_ids(run))):
-                return self.add_all([run])[0]
+                return self.add_all([run], sender)[0]
         elif stored.state is None:  # The id is taken by a run from a file.
-            return self.add_all([run])[0]
+            return self.add_all([run], sender)[0]
         elif stored.state == "running" or len(stored.steps) > len(run.steps):
             return run_id
         if run.state == "running":

@@ -6,9 +6,10 @@ lines are left out, so that only a change which can alter a result has everythin
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
@@ -16,7 +17,7 @@ _FOR_TABLES = ("store/entries.py", "store/runs.py")
 
 # Parsing the modules with `ast` would slow the start of every command that lists runs. A test compares the two.
 _STRING_OR_COMMENT = re.compile(
-    "|".join([r"#.*", r'"{3}[\s\S]*?"{3}', r"'{3}[\s\S]*?'{3}", r'"(?:[^"\\\n]|\\.)*+"', r"'(?:[^'\\\n]|\\.)*+'"])
+    "|".join([r"#.*", r'"""[\s\S]*?"""', r"'''[\s\S]*?'''", r'"(?:[^"\\\n]++|\\.)*+"', r"'(?:[^'\\\n]++|\\.)*+'"])
 )
 _IMPORT = re.compile(r"from steplens\.?([\w.]*) import (\([^)]*\)|.*)")
 
@@ -37,10 +38,13 @@ def version_of(package: Path, patterns: Iterable[str]) -> str:
     """Hash the package's modules that match, those that they import, and the TOML files beside any of them."""
     waiting = [path for pattern in patterns for path in package.glob(pattern)]
     found: dict[Path, str] = {}
+    followed: set[tuple[str, str]] = set()
     while waiting:
         if (path := waiting.pop()) not in found:
             found[path] = without_comments(path.read_text(encoding="utf-8"))
-            waiting += _imported(package, found[path])
+            for module, name in _imported(found[path]) - followed:
+                followed.add((module, name))
+                waiting += _files_of(package, module, name)
     for folder in {path.parent for path in found}:
         found |= {path: without_comments(path.read_text(encoding="utf-8")) for path in folder.glob("*.toml")}
     texts = [version("genai-prices"), *(found[path] for path in sorted(found))]
@@ -66,13 +70,13 @@ def _is_docstring(match: re.Match[str]) -> bool:
     return starts_line and not before.rstrip().endswith(("(", "[", "{", ",", "+", "="))
 
 
-def _imported(package: Path, source: str) -> Iterator[Path]:
-    """The modules of the package that the source imports, at its top or in a function."""
-    for module, names in _IMPORT.findall(source):
-        base = package.joinpath(*module.split("."))
-        if (file := base.with_suffix(".py")).is_file():
-            yield file
-            continue
-        for name in re.findall(r"\w+", names):
-            places = (base / f"{name}.py", base / name / "__init__.py", base / "__init__.py")
-            yield from [place for place in places if place.is_file()][:1]
+def _imported(source: str) -> set[tuple[str, str]]:
+    """Each module of the package and name that the source imports, at its top or in a function."""
+    return {(module, name) for module, names in _IMPORT.findall(source) for name in re.findall(r"\w+", names)}
+
+
+def _files_of(package: Path, module: str, name: str) -> list[Path]:
+    """The file that an import reads, or none."""
+    base = module.replace(".", "/") or "."
+    places = f"{base}.py", f"{base}/{name}.py", f"{base}/{name}/__init__.py", f"{base}/__init__.py"
+    return list(islice(filter(Path.is_file, map(package.joinpath, places)), 1))

@@ -19,8 +19,8 @@ from steplens.model.describe import STATUS_WORDS, status
 from steplens.pages.shared import charts, markup
 from steplens.pages.shared.markup import Node, el
 from steplens.pages.shared.token_charts import thinned
+from steplens.sets.run_summary import facts_of
 from steplens.sets.scores import score_word
-from steplens.sets.summary import facts_of
 from steplens.sets.summary_output import errors_unknown
 from steplens.text import ESTIMATED, UNKNOWN, count, dollars, one_line, plural, seconds
 from steplens.viewer import palette

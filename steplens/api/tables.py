@@ -16,8 +16,10 @@ from steplens.model import Run
 from steplens.runset import RunSet
 from steplens.sets.answers import Answer
 from steplens.sets.labels import checked_labels
-from steplens.sets.rows import FindingRow, grouped, rows_of
-from steplens.sets.summary import RunSummary, summary_of
+from steplens.sets.rows import FindingRow, grouped
+from steplens.sets.run_rows import rows_of
+from steplens.sets.run_summary import summary_of
+from steplens.sets.summary import RunSummary
 from steplens.store import Selection, Store
 from steplens.store.entries import storable
 from steplens.store.tables import ROW_TYPES, plain_type

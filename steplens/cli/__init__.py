@@ -1,9 +1,12 @@
 """The `steplens` command. Each subcommand's module is imported only when it is used."""
 
+import atexit
+import gc
 import sys
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -41,6 +44,18 @@ COMMANDS = {
 }
 
 
+def _imported(name: str) -> ModuleType:
+    """Import without collecting garbage. Imports make next to none, and looking for it is a fifth of their time."""
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -49,7 +64,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, name = COMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        command: click.Command = getattr(_imported(f"{__name__}.{module}"), name)
         command.short_help = (command.help or "").partition("\n")[0]  # Whole, where Click would cut it short.
         return command
 
@@ -67,6 +82,7 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         write_utf8()
+        atexit.register(gc.freeze)  # Spares the last collection, of memory that is about to be given back anyway.
         try:
             return super().main(*args, **kwargs)
         except InputError as error:

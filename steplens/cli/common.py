@@ -15,7 +15,6 @@ from steplens.errors import InputError
 from steplens.model import Json, Run
 from steplens.model.grading import GRADES, Grade
 from steplens.model.ids import names_stored_run
-from steplens.runset import Done, Notices, RunSet, collection
 from steplens.sets.labels import Where, parse_label
 from steplens.text import clean, plural
 from steplens.workers import Workers, open_workers
@@ -23,6 +22,7 @@ from steplens.workers import Workers, open_workers
 if TYPE_CHECKING:
     from rich.live import Live
 
+    from steplens.runset import Done, Notices, RunSet
     from steplens.store import Store
 
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.5, 0.1
@@ -78,8 +78,10 @@ def run_set(
     grade: Grade | None = None,
     *,
     explains: bool = False,
-) -> Iterator[RunSet]:
+) -> Iterator["RunSet"]:
     """The runs that RUN arguments and `--where` name. Warnings and progress go to stderr."""
+    from steplens.runset import RunSet
+
     check_given(sources, where)
     with notices() as told:
         yield RunSet(list(map(source_argument, sources)), where, store, pick, told, grade, explains)
@@ -105,7 +107,7 @@ def work_on(
     where: Where,
     workers: Workers,
     grade: Grade | None = None,
-) -> list[Done[_T]]:
+) -> "list[Done[_T]]":
     """`RunSet.map` for a command's arguments: at least one result."""
     with run_set(sources, pick, store, where, grade) as runs:
         return at_least_one(runs.map(work, workers), where)
@@ -122,6 +124,8 @@ def only_run(source: str, runs: Sequence[_T]) -> _T:
 
 
 def price_applier(store: str | None) -> Callable[[Run], Run]:
+    from steplens.runset import Notices, collection
+
     return collection.price_applier(store, Notices(warn))
 
 
@@ -150,12 +154,16 @@ def no_match(where: Where) -> InputError:
 
 def open_tables(store: str | None, workers: Workers | None = None) -> "Store":
     """The store for reading, with its tables up to date."""
-    with nullcontext(workers) if workers else open_workers() as workers, notices() as told:
-        return collection.open_tables(store, workers, told)
+    from steplens.store import open_tables
+
+    with nullcontext(workers) if workers else open_workers() as workers, progress() as show:
+        return open_tables(store, workers, show)
 
 
 @contextmanager
-def notices() -> Iterator[Notices]:
+def notices() -> Iterator["Notices"]:
+    from steplens.runset import Notices
+
     with progress() as show:
         yield Notices(warn, show)
 

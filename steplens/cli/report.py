@@ -31,7 +31,8 @@ from steplens.reporting.terminal import text_blocks
 from steplens.runset.results import rows_in_set
 from steplens.runset.spool import TemporarySpool
 from steplens.sets.labels import Where
-from steplens.sets.summary import RunRows, report_rows
+from steplens.sets.run_summary import report_rows
+from steplens.sets.summary import RunRows
 from steplens.store import Selection, Store
 from steplens.text import one_line
 from steplens.workers import Workers, open_workers

@@ -22,13 +22,11 @@ from steplens.cli.common import (
 )
 from steplens.errors import InputError
 from steplens.model import describe
-from steplens.runset.sheets import MAX_SHEET_BYTES, Sheet, read_sheet
 from steplens.sets.labels import Where
 from steplens.sets.scores import score_word
-from steplens.store import Selection, Store, transfer
+from steplens.store import Selection, Store
 from steplens.store.queries import Sums
 from steplens.store.selection import NEWEST, ORDERS
-from steplens.store.source import SourceStore
 
 
 @click.command("list")
@@ -118,6 +116,7 @@ def score(file: BinaryIO, where: Where, as_json: bool, store: str | None) -> Non
     It needs a column `score`, and one that names the run: `id`, or `task` with any labels that tell its runs apart.
     """
     from steplens.runset.adding import score_stored
+    from steplens.runset.sheets import MAX_SHEET_BYTES, Sheet, read_sheet
 
     name = Path(getattr(file, "name", "-")).name
     try:
@@ -151,6 +150,9 @@ def copy_store(source: str, target: str) -> None:
     FROM and TO are folders or database URLs. Ids are kept, FROM is not changed, and it is safe to run this again.
     From a damaged store, all that is readable is copied, the rest is named, and the exit status is 2.
     """
+    from steplens.store import transfer
+    from steplens.store.source import SourceStore
+
     if not source or not target:  # As an unset shell variable leaves it. That must not mean the usual store.
         raise InputError(f"{'TO' if source else 'FROM'} is empty: give a folder or a database URL.")
     with SourceStore(source, readonly=True) as old, Store(target) as new:

@@ -8,8 +8,8 @@ from steplens.findings import Finding, nothing_found, unchecked_text
 from steplens.model import Action, Json, Run, Step, Task, Unknown
 from steplens.model.describe import gist, status, title
 from steplens.reading.steps import INDENT, indented, run_heading
+from steplens.sets.run_summary import summary_of
 from steplens.sets.scores import score_text
-from steplens.sets.summary import summary_of
 from steplens.text import clean, dollars, one_line, plural
 
 _TASK_CHARS, _ANSWER_CHARS, _RESULT_CHARS = 400, 300, 60

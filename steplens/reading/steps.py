@@ -10,7 +10,7 @@ from steplens.compare.alignment import texts
 from steplens.model import Action, Image, Json, Run, Step, Task
 from steplens.model.describe import STATUS_WORDS, as_text, label
 from steplens.prompts import prompts_of
-from steplens.sets.summary import facts_of
+from steplens.sets.run_summary import facts_of
 from steplens.sets.summary_output import errors_text
 from steplens.text import clean, count, one_line, plural, seconds
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from steplens.errors import InputError
 from steplens.files import STORE_FILE, chosen_store
@@ -17,14 +17,12 @@ from steplens.runset.naming import EarlierRuns, NamedRun, Naming
 from steplens.runset.reading import Notices, SourceRuns, only_scores, read, source_of, warn_of
 from steplens.runset.scoring import sheet_scores
 from steplens.runset.spool import SpooledRun, TemporarySpool
-from steplens.sets.clues import ClueRow, clue_row
+from steplens.sets.clues import clue_row
 from steplens.sets.labels import Where, labels_of, matches, task_of
 from steplens.sets.peers import EvalRun, Explanation, explain
+from steplens.sets.rows import ClueRow
 from steplens.text import plural
 from steplens.workers import Failed, Workers
-
-if TYPE_CHECKING:
-    from steplens.store import Store
 
 _T = TypeVar("_T")
 StorePlace = str | os.PathLike[str] | None
@@ -139,9 +137,9 @@ class RunSet:
         return [member for member in members if matches(member.done.labels, member.score, self.where)]
 
     def _of_store(self, work: Callable[[Run], _T], workers: Workers) -> Iterator[Done[_T]]:
-        from steplens.store import Selection
+        from steplens.store import Selection, open_tables
 
-        with open_tables(self.store, workers, self.notices) as opened:
+        with open_tables(self.store, workers, self.notices.progress) as opened:
             ids = opened.query.ids(Selection(where=self.where, grade=self.grade, order="added"))
             work = partial(_graded, self.grade, work)
             explained = opened.reasons.of(ids, self.grade) if self.explains else {}
@@ -196,7 +194,9 @@ class RunSet:
         ]
         explained = explain(runs, runs)
         if stored_ids := list(filter(names_stored_run, self.sources)):
-            with open_tables(self.store, workers, self.notices) as opened:
+            from steplens.store import open_tables
+
+            with open_tables(self.store, workers, self.notices.progress) as opened:
                 explained |= opened.reasons.of(stored_ids, self.grade)
 
         def with_explanation(member: _Member) -> _Member:
@@ -235,17 +235,6 @@ def stored_run(run_id: str, store: StorePlace) -> Run:
 
     with Store(store, readonly=True) as opened:
         return opened.get(run_id)
-
-
-def open_tables(store: StorePlace, workers: Workers, notices: Notices) -> "Store":
-    """The store for reading, with its tables up to date."""
-    from steplens.store import Store
-
-    opened = Store(store, readonly=True)
-    opened.tables.refresh(
-        workers, lambda done, total: notices.progress(f"Updating the store's tables: {done:,} of {total:,} runs")
-    )
-    return opened
 
 
 def price_applier(store: StorePlace, notices: Notices) -> Callable[[Run], Run]:

@@ -11,21 +11,11 @@ from steplens.findings.reasons import answers, clues, coding
 from steplens.findings.reasons.expected_calls import compared_tools
 from steplens.model import Json, Run
 from steplens.model.expected import expected_of
+from steplens.sets.rows import ClueRow
 from steplens.text import one_line
 
 _MOST_CALLS = 200
 """Runs are compared by this many of their first calls."""
-
-
-class ClueRow(NamedTuple):
-    """Each field is JSON, which is parsed only for the runs that need it."""
-
-    tools: str = ""
-    """A `ToolComparison` by tool. Empty if the run has no expected calls."""
-    work: str = ""
-    """Its `Work`. Empty if its steps are unknown."""
-    findings: str = "[]"
-    """Its `clues`."""
 
 
 class ToolComparison(NamedTuple):

@@ -13,7 +13,8 @@ from steplens.findings.finding import Finding
 from steplens.findings.reasons import NO_PEERS, Peers, has_passed, reasons
 from steplens.findings.reasons.peers import PassingDifference
 from steplens.model.tool_use import INTERPRETER
-from steplens.sets.clues import ClueRow, Work, clues_in, tools_in, work_in
+from steplens.sets.clues import Work, clues_in, tools_in, work_in
+from steplens.sets.rows import ClueRow
 from steplens.text import listed, plural
 
 _HARMLESS_SHARE = 0.25

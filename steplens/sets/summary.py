@@ -1,26 +1,20 @@
 """The one summary of a run. The header, `summary`, the lists, the tables and the report all take their figures here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from steplens.accounting.cost import run_cost
-from steplens.accounting.pricing import models_of
-from steplens.accounting.totals import totals
-from steplens.findings import Finding
-from steplens.model import Action, Outcome, Run, State, derived, describe
-from steplens.sets.labels import labels_of, task_of, whole_title
-from steplens.sets.rows import CauseRow, ToolRow, call_rows, cause_rows, resent_rows, tool_rows
-from steplens.text import one_line
+from steplens.model import Outcome, State
+from steplens.sets.rows import CauseRow, ToolRow
+
+if TYPE_CHECKING:
+    from steplens.findings import Finding
 
 ErrorGap = Literal["no_steps", "no_results", "no_error_field"]
 """The source has no steps; it has calls without their results; or its format has no place for an error."""
 
 MOST_GROUPS = 200
 """A label with more values than this can't be grouped by, or picked from a list."""
-
-_FORMATS_WITH_ERRORS = ("smolagents", "OpenInference", "OpenTelemetry", "Inspect", "Claude Code", "Codex", "OpenHands")
-"""How their names start. In any other format, a failure shows only if the text of a result gives it away."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -125,86 +119,7 @@ class RunRows(NamedTuple):
     summary: RunSummary
     causes: Sequence[CauseRow] = ()
     tools: Sequence[ToolRow] = ()
-    reason: Finding | None = None
+    reason: "Finding | None" = None
     """Why it failed. That depends on its eval, so `report_rows` leaves it to the store or the `RunSet`."""
     whole_title: str = ""
     """The store gives it only where another task's title starts alike."""
-
-
-@derived
-def facts_of(run: Run) -> RunFacts:
-    total, score = totals(run), run.score
-    return RunFacts(
-        id=run.id or "",
-        title=describe.title(run),
-        outcome=run.outcome,
-        status=describe.status(run),
-        model=_short(run.model, 255),
-        source=_short(run.source, 255),
-        format=one_line(run.format),
-        task=task_of(run),
-        score=score.value if score else None,
-        steps=len(run.steps),
-        turns=total.turns,
-        actions=total.actions,
-        plans=total.plans,
-        errors=total.errors,
-        error_gap=_error_gap(run),
-        input_tokens=total.input_tokens,
-        output_tokens=total.output_tokens,
-        cached_tokens=total.cached_tokens,
-        calls_without_usage=total.calls_without_usage,
-        started=total.started,
-        duration=total.duration,
-        labels=labels_of(run),
-        score_rule=_short(score.rule if score else None),
-        answer=_short(run.turns[-1].answer if run.turns else None),
-        expected=_short(score.expected if score else None),
-        parent=run.parent.id if run.parent else None,
-        inherited=len(run.steps) - len(run.own_steps),
-    )
-
-
-def summary_of(run: Run) -> RunSummary:
-    facts, cost, calls = facts_of(run), run_cost(run), call_rows(run)
-    return RunSummary(
-        **{field.name: getattr(facts, field.name) for field in fields(facts)},
-        tool_calls=len(calls),
-        failed_calls=sum(1 for call in calls if call.failed),
-        cost_usd=cost.dollars,
-        cost_estimated=cost.estimated,
-        cost_with_cache=cost.with_cache,
-        cost_without_cache=cost.without_cache,
-        assumes_cache=cost.assumes_cache,
-        models="\n".join(models_of(run)),
-    )
-
-
-def report_rows(run: Run) -> RunRows:
-    calls = call_rows(run)
-    tools = tool_rows(calls, resent_rows(run))
-    return RunRows(summary_of(run), cause_rows(run, calls), tools, whole_title=whole_title(run))
-
-
-def _error_gap(run: Run) -> ErrorGap | None:
-    if not run.actions:
-        return "no_steps"
-    if run.format and not run.format.startswith(_FORMATS_WITH_ERRORS):
-        return "no_error_field"
-    if run.unread and run.unread.tool_calls:
-        return "no_results"
-    if any(_lacks_result(action) for member in run.family() for action in member.actions):
-        return "no_results"
-    return None
-
-
-def _lacks_result(action: Action) -> bool:
-    if action.error is not None or action.crashed or action.answer is not None:
-        return False
-    if action.results:
-        return len(action.results) < len(action.calls)
-    return bool(action.calls or action.code) and action.observation is None
-
-
-def _short(text: str | None, limit: int = 200) -> str | None:
-    return None if text is None else one_line(text, limit)

@@ -3,8 +3,9 @@
 from steplens.accounting.cost import run_cost
 from steplens.accounting.wording import cost_basis
 from steplens.model import Json, Run, describe
+from steplens.sets.run_summary import summary_of
 from steplens.sets.scores import score_text
-from steplens.sets.summary import RunFacts, summary_of
+from steplens.sets.summary import RunFacts
 from steplens.text import count, dollars, one_line, plural, seconds
 
 _KEYS = (

@@ -1,7 +1,8 @@
 """Where runs are kept, with their labels, scores, notes and share links: SQLite in a folder, or PostgreSQL."""
 
 import os
-from typing import Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
 
 from steplens.model import Run
 from steplens.model.ids import child_id
@@ -16,7 +17,6 @@ from steplens.store.notes import Note, StoredNotes
 from steplens.store.policy_trials import StoredPolicyTrials
 from steplens.store.prices import StoredPrices
 from steplens.store.queries import RunQueries
-from steplens.store.reasons import StoredReasons
 from steplens.store.refresh import DerivedTables
 from steplens.store.runs import LOST_AFTER, OutOfOrder, StoredRuns, UnknownRun
 from steplens.store.scores import StoredScores
@@ -31,6 +31,10 @@ from steplens.store.spans import SpanLogs
 from steplens.store.tokens import StoredTokens
 from steplens.store.trash import Trash
 from steplens.store.uploads import Uploads
+from steplens.workers import Workers
+
+if TYPE_CHECKING:
+    from steplens.store.reasons import StoredReasons
 
 __all__ = [
     "LOST_AFTER",
@@ -42,6 +46,7 @@ __all__ = [
     "StoreError",
     "UnknownRun",
     "child_id",
+    "open_tables",
 ]
 
 
@@ -78,8 +83,11 @@ class Store:
         self.tables = DerivedTables(db, self.runs)
         self.evals = StoredEvals(db, self.tables)
         self.search = TextSearch(db, self.runs, self.tables)
-        self.reasons = StoredReasons(db, self.tables)
-        self.query = RunQueries(db, self.tables, self.search, self.reasons)
+        self.query = RunQueries(db, self.tables, self.search)
+
+    @property
+    def reasons(self) -> "StoredReasons":
+        return self.query.reasons
 
     def get(self, run_id: str) -> Run:
         return self.runs.get(run_id)
@@ -99,3 +107,10 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def open_tables(where: str | os.PathLike[str] | None, workers: Workers, progress: Callable[[str], None]) -> Store:
+    """The store for reading, with its tables up to date."""
+    store = Store(where, readonly=True)
+    store.tables.refresh(workers, lambda done, due: progress(f"Updating the store's tables: {done:,} of {due:,} runs"))
+    return store

@@ -6,9 +6,6 @@ from typing import Any, NamedTuple, cast
 
 from steplens.model import Run, ids
 from steplens.model.packed import compressed, decoded
-from steplens.sets.clues import clue_row
-from steplens.sets.rows import rows_of
-from steplens.sets.summary import summary_of
 from steplens.store.prices import PriceBook
 from steplens.store.tables import labels_text
 from steplens.store.text import text_row
@@ -53,6 +50,10 @@ def entry_of(run: Run, *, was_released: bool, prices: PriceBook) -> PreparedRun:
 
 
 def table_rows(run: Run) -> TableRows:
+    from steplens.sets.clues import clue_row
+    from steplens.sets.run_rows import rows_of
+    from steplens.sets.run_summary import summary_of
+
     rows = rows_of(run)
     figures = summary_of(run)
     found = {

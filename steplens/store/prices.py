@@ -8,7 +8,6 @@ from typing import NamedTuple, NoReturn
 
 from sqlalchemy import Connection, Executable, Select, delete, func, literal, or_, select, update
 
-from steplens.accounting.pricing import OWN, model_keys
 from steplens.errors import InputError
 from steplens.model import Json, PriceSetting, Run
 from steplens.model.ids import id_of
@@ -37,6 +36,8 @@ class PriceBook(NamedTuple):
 
     def applied(self, run: Run) -> Run:
         """The run with the settings that it has in the store, or would have there."""
+        from steplens.accounting.pricing import OWN
+
         own = self.by_run.get(id_of(run).partition(".")[0]) if self.by_run else None
         settings = self.by_model | ({OWN: own} if own else {})
         return run if settings == run.price_settings else replace(run, price_settings=settings)
@@ -138,6 +139,8 @@ def _changed(old: PriceSetting | None, change: PriceSetting | None) -> PriceSett
 
 
 def _key(model: str) -> str:
+    from steplens.accounting.pricing import model_keys
+
     if not (key := next(iter(model_keys(model)), "")):
         raise InputError("The model's name is empty.")
     return key

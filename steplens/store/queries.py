@@ -3,22 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import Select, Table, case, func, select
 
-from steplens.findings.causes import merged_message
-from steplens.findings.reasons import UNEXPLAINED
 from steplens.model import Run, describe
 from steplens.sets.labels import task_of, whole_title
 from steplens.sets.summary import MOST_GROUPS, RunRows, RunSummary
 from steplens.sets.titles import alike, told_apart
 from steplens.store.database import Database
-from steplens.store.reasons import StoredReasons
 from steplens.store.refresh import DerivedTables
 from steplens.store.search import TextSearch
 from steplens.store.selection import ALL, FIGURES, SCORES, STATUS, Selection, score_kinds
 from steplens.store.tables import ROW_TYPES, details, figures, labels, labels_in, texts
+
+if TYPE_CHECKING:
+    from steplens.store.reasons import StoredReasons
 
 _KEYS_TO_PICK = select(labels.c.key).group_by(labels.c.key).having(func.count(labels.c.value.distinct()) <= MOST_GROUPS)
 _LABEL_COUNTS = (
@@ -62,11 +63,17 @@ class Sums(NamedTuple):
 class RunQueries:
     """Answers questions about the selected runs."""
 
-    def __init__(self, db: Database, tables: DerivedTables, search: TextSearch, reasons: StoredReasons) -> None:
+    def __init__(self, db: Database, tables: DerivedTables, search: TextSearch) -> None:
         self._db = db
         self._tables = tables
         self._search = search
-        self._reasons = reasons
+
+    @cached_property
+    def reasons(self) -> "StoredReasons":
+        """Made on first use, since it imports all the checks."""
+        from steplens.store.reasons import StoredReasons
+
+        return StoredReasons(self._db, self._tables)
 
     def rows(self, selection: Selection = ALL, *, limit: int | None = None, offset: int = 0) -> list[RunSummary]:
         columns = dict(figures.c.items(), id=figures.c.run_id, status=STATUS) | selection.graded()
@@ -98,6 +105,8 @@ class RunQueries:
 
     def cause_message(self, cause: str) -> str | None:
         """What the wordings of a cause share."""
+        from steplens.findings.causes import merged_message
+
         causes = details["causes"].c
         with self._db.reading() as connection:
             wordings = connection.scalars(select(causes.message).where(causes.cause == cause).distinct()).all()
@@ -148,7 +157,7 @@ class RunQueries:
     def report_rows(self, selection: Selection = ALL) -> list[RunRows]:
         summaries = self.rows(selection)
         causes, tools = self._by_run("causes", selection), self._by_run("tools", selection)
-        reasons = self._reasons.first([summary.id for summary in summaries if summary.score == 0], selection.grade)
+        reasons = self.reasons.first([summary.id for summary in summaries if summary.score == 0], selection.grade)
         tasks = self.tasks(alike(summaries))
         return [
             RunRows(run, causes[run.id], tools[run.id], reasons.get(run.id), tasks.get(run.id, "")) for run in summaries
@@ -156,11 +165,13 @@ class RunQueries:
 
     def _with_reason(self, selection: Selection) -> list[str]:
         """The ids of the failed runs whose reason is one of the selection's."""
+        from steplens.findings.reasons import UNEXPLAINED
+
         failed = Selection(where=selection.where, score="wrong", grade=selection.grade)
 
         def kinds() -> dict[str, str]:
             ids = self.ids(failed)
-            reasons = self._reasons.first(ids, selection.grade)
+            reasons = self.reasons.first(ids, selection.grade)
             return {run_id: reasons[run_id].kind if run_id in reasons else UNEXPLAINED for run_id in ids}
 
         known = self._tables.remembered(("reasons", failed), kinds)

@@ -11,8 +11,8 @@ from steplens.findings.reasons import NO_PEERS, Peers, has_passed
 from steplens.model import Run
 from steplens.model.expected import expected_of
 from steplens.model.grading import Grade
-from steplens.sets.clues import ClueRow
 from steplens.sets.peers import EvalRun, Explanation, explain
+from steplens.sets.rows import ClueRow
 from steplens.store.database import Database
 from steplens.store.refresh import DerivedTables
 from steplens.store.selection import Selection

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection, select, update
 
-from steplens.sets.clues import ClueRow, clues_in
+from steplens.sets.rows import ClueRow
 from steplens.store.database import Database
 from steplens.store.schema import annotations, report_runs, shares
 from steplens.store.tables import clues, details, figures, texts
@@ -41,6 +41,8 @@ _WORD = re.compile(r"[^\W\d]{2}")
 
 def quotes_by_run(db: Database, connection: Connection, run_ids: Sequence[str], page: str) -> dict[str, list[str]]:
     """The passages of the page that quote each of these runs, as the page spells them."""
+    from steplens.sets.clues import clues_in
+
     owners: defaultdict[str, list[str]] = defaultdict(list)
     for column in _QUOTABLE:
         run_id = column.table.c.run_id

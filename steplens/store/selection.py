@@ -13,7 +13,6 @@ from urllib.parse import parse_qs
 from sqlalchemy import ColumnElement, Double, bindparam, case, func, or_, select
 
 from steplens.errors import InputError
-from steplens.findings.reasons import REASON_WORDS
 from steplens.model.describe import STATUS_WORDS
 from steplens.model.grading import GRADES, STATED, STATED_RULES, Grade
 from steplens.sets.labels import Where, by_key, parse_label, selects_by_score
@@ -93,6 +92,7 @@ class Selection:
     @classmethod
     def parse(cls, query: Mapping[str, Sequence[str]], invalid: Callable[[str, str], None], offset: float = 0) -> Self:
         """From an address's parameters. `invalid` is told of those left out. The reader is `offset` s behind UTC."""
+        from steplens.findings.reasons import REASON_WORDS
 
         def each(name: str, parse: Callable[[str], _T]) -> list[_T]:
             parsed = []

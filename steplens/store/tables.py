@@ -21,8 +21,7 @@ from sqlalchemy import (
     Text,
 )
 
-from steplens.sets.clues import ClueRow
-from steplens.sets.rows import Rows
+from steplens.sets.rows import ClueRow, Rows
 from steplens.sets.summary import RunSummary
 from steplens.store.schema import runs
 from steplens.store.text import TextRow

@@ -14,7 +14,6 @@ import orjson
 
 from steplens.model import Action, Json, Run, Step
 from steplens.model.ids import child_id
-from steplens.prompts import prompts_of
 from steplens.sets.labels import whole_title
 from steplens.text import clean
 
@@ -66,6 +65,8 @@ def _excerpt(text: str, first: int, last: int) -> str:
 
 
 def _passages(run: Run, within: str) -> Iterator[tuple[str, int | None, str]]:
+    from steplens.prompts import prompts_of
+
     for step in run.steps:
         yield within, step.position, _joined(_texts_of(step))
         for index, child in enumerate(step.children if isinstance(step, Action) else ()):

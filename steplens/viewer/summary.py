@@ -10,7 +10,8 @@ from steplens.findings import findings, nothing_found, reasons_of, unchecked_tex
 from steplens.findings.reasons import NO_PEERS, Peers
 from steplens.model import Action, Json, Run, Task, Unknown, derived, describe
 from steplens.model.tool_use import tools_used
-from steplens.sets.summary import RunFacts, facts_of
+from steplens.sets.run_summary import facts_of
+from steplens.sets.summary import RunFacts
 from steplens.sets.summary_output import errors_text
 from steplens.viewer.outline import Row, failed_calls, is_reply, rows
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from steplens import load_all
-from steplens.sets.rows import rows_of
+from steplens.sets.run_rows import rows_of
 from steplens.viewer.sharing import contents
 from tests.support import PUBLIC, needs_public
 

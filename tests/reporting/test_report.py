@@ -10,7 +10,8 @@ from steplens.reporting import gates, wording
 from steplens.reporting.report import report
 from steplens.reporting.sections import report_json
 from steplens.sets.rows import CauseRow
-from steplens.sets.summary import RunRows, summary_of
+from steplens.sets.run_summary import summary_of
+from steplens.sets.summary import RunRows
 
 ANSWERED = summary_of(Run(steps=[Task(text="Go."), Action(answer="Done.")]))
 

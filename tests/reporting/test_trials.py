@@ -18,8 +18,8 @@ from steplens.reporting.report import report
 from steplens.reporting.sections import report_json
 from steplens.reporting.stored import report_at
 from steplens.reporting.view import ReportView
+from steplens.sets.run_summary import report_rows
 from steplens.sets.statistics import difference_interval, excess_chance
-from steplens.sets.summary import report_rows
 from steplens.store import Selection, Store
 from tests.reporting.test_report import members, report_on, struck
 

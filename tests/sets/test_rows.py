@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from steplens.model import Action, Agent, Error, Parent, Run, Task, ToolCall, ToolResult, Usage
-from steplens.sets.rows import rows_of
+from steplens.sets.run_rows import rows_of
 
 
 def calling(tool, text, *, failed=False):

@@ -11,7 +11,7 @@ from steplens.accounting.totals import totals
 from steplens.model import Score
 from steplens.model.describe import title
 from steplens.reporting.report import report
-from steplens.sets.summary import report_rows
+from steplens.sets.run_summary import report_rows
 from tests.loaders.formats.chats import last_prompt
 
 ASK = {"id": "q", "role": "user", "content": "attachment://1", "source": "input"}

@@ -9,13 +9,13 @@ from pathlib import Path
 import click
 import psutil
 
-BENCHMARKS = ("viewing", "loading", "pruning", "recording", "sets", "scale", "extremes", "soak")
+BENCHMARKS = ("viewing", "loading", "pruning", "recording", "sets", "transcripts", "scale", "extremes", "soak")
 """Modules beside this one. Each has `measure(folder)`, which gives (what, result) rows."""
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(BENCHMARKS))
-@click.option("--peer", is_flag=True, help="Install Inspect and Scout under build/, and time them in the same run.")
+@click.option("--peer", is_flag=True, help="Install the peers under build/, and time them in the same run.")
 def main(names: tuple[str, ...], peer: bool) -> None:
     """Measure steplens on the ledger run. With no name, run every benchmark."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -26,7 +26,7 @@ def main(names: tuple[str, ...], peer: bool) -> None:
     for name in names or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="steplens-bench-") as folder:
             os.environ["STEPLENS_STORE"] = str(Path(folder, "store"))
-            options = {"peer": peer} if name in ("viewing", "sets") else {}
+            options = {"peer": peer} if name in ("viewing", "sets", "transcripts") else {}
             for what, result in import_module(f"benchmarks.{name}").measure(Path(folder), **options):
                 print(f"| {what} | {result} |", flush=True)
 

@@ -39,7 +39,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from steplens.errors import InputError
 from steplens.files import STORE_FILE, chosen_store
 from steplens.model import Json
-from steplens.store import forks, schema, tables
+from steplens.store import forks, schema, tables, totals
 from steplens.text import clean, one_line
 
 if TYPE_CHECKING:
@@ -125,6 +125,7 @@ class Database:
             yield connection
             if counted:  # Last, so that on PostgreSQL writers wait for each other only while they commit.
                 connection.execute(_COUNT_CHANGE)
+                totals.write_pending(connection)
 
     def changes(self) -> int:
         """A number that rises whenever any process changes the store. Reading it takes one row."""

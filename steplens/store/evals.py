@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, case, exists, func, select, text
+from sqlalchemy import Connection, Double, case, exists, func, select, text
 
 from steplens.sets.trials import Trial
 from steplens.store.database import Database
 from steplens.store.refresh import DerivedTables
 from steplens.store.schema import runs, trials
-from steplens.store.tables import figures, labels, labels_in
+from steplens.store.tables import figures, labels, labels_in, totals
 
 
 class EvalSummary(NamedTuple):
@@ -78,7 +78,7 @@ class StoredEvals:
         """The runs from files of these names that are no trials."""
         query = select(labels.c.run_id).where(labels.c.key == "file", self._db.among(labels.c.value, list(files)))
         with self._db.reading() as connection:
-            return set(connection.scalars(query.where(labels.c.run_id.not_in(select(trials.c.run_id)))))
+            return set(connection.scalars(query.where(~exists().where(trials.c.run_id == labels.c.run_id))))
 
     def write(self, connection: Connection, new: Sequence[Trial], changed: Sequence[Trial], had: int | None) -> None:
         """Part of the caller's transaction. Raises TrialsChangedError if an id is taken, or `had` is not the count."""
@@ -98,13 +98,14 @@ class StoredEvals:
             connection.execute(upsert, [trial._asdict() for trial in changed])
 
     def _summaries(self) -> list[EvalSummary]:
-        score, newest = figures.c.score, func.max(figures.c.added)
-        counts = [func.count(), func.count(score), *(func.count(case((score == value, 1))) for value in (1, 0))]
+        group, newest = totals.c, func.max(totals.c.newest)
+        kinds = group.score_kind != "none", group.score_kind == "right", group.score_kind == "wrong"
+        scored, right, wrong = (func.sum(case((kind, group.runs), else_=0)) for kind in kinds)
+        mean = func.sum(group.score) / func.nullif(scored, 0, type_=Double)
         query = (
-            select(labels.c.value, *counts, func.avg(score), newest)
-            .join(figures, figures.c.run_id == labels.c.run_id)
-            .where(labels.c.key == "eval")
-            .group_by(labels.c.value)
+            select(group.value, func.sum(group.runs), scored, right, wrong, mean, newest)
+            .where(group.key == "eval")
+            .group_by(group.value)
             .order_by(newest.desc())
         )
         with self._db.reading() as connection:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from steplens.sets.labels import checked_labels
+from steplens.store import totals
 from steplens.store.database import Database
 from steplens.store.runs import StoredRuns
 from steplens.store.schema import given_labels
@@ -54,4 +55,5 @@ class StoredLabels:
             for run_id, text in connection.execute(listed)
         ]
         if copies:
-            connection.execute(_SET_FIGURES, copies)
+            with totals.changing(connection, changed):
+                connection.execute(_SET_FIGURES, copies)

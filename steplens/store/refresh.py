@@ -13,17 +13,17 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from cachetools import LRUCache
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select, true, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select, true, union_all, update
 
 from steplens.errors import InputError
 from steplens.jobs import Job
 from steplens.model import Run
 from steplens.parallel import batched
-from steplens.store import tables
+from steplens.store import tables, totals
 from steplens.store.database import Database, StoreError
 from steplens.store.entries import TableRows, table_rows
 from steplens.store.runs import LOST_AFTER, StoredRuns
-from steplens.store.schema import runs
+from steplens.store.schema import HAS_CHANGED, runs
 from steplens.text import plural
 from steplens.version import tables_version
 from steplens.workers import Workers, open_workers
@@ -33,6 +33,8 @@ _Due = tuple[str, int]
 """A run's id and revision."""
 _FEW = 40
 """No more runs than this are worked out in this process."""
+_PAGE = 5_000
+"""A refresh holds the ids of about this many runs at a time."""
 _MARK = update(runs).where(runs.c.id == bindparam("run"))
 
 
@@ -95,10 +97,7 @@ class DerivedTables:
             lost = connection.execute(select(func.count()).where(runs.c.running == true(), is_lost)).scalar_one()
             known = self._stamp
             if known is None or known.changes != changes:
-                is_outdated = runs.c.tables_version.is_distinct_from(tables_version())
-                is_waiting = _is_behind() & (is_outdated | ~runs.c.running)
-                counts = select(func.count(), func.count(case((_is_behind(), 1))), func.count(case((is_waiting, 1))))
-                known = self._stamp = Stamp(changes, lost, *connection.execute(counts).one())
+                known = self._stamp = Stamp(changes, lost, *_counts(connection))
         return known._replace(lost=lost)
 
     @contextmanager
@@ -134,29 +133,48 @@ class DerivedTables:
 
     def refresh(self, workers: Workers | None = None, progress: Callable[[int, int], None] | None = None) -> None:
         """Work out the rows that are behind, newest first. `progress` is told how many are done, and of how many."""
-        query = select(runs.c.id, runs.c.revision).where(_is_behind()).order_by(runs.c.added.desc())
         with self._refreshing:
             with self._db.reading() as connection:
-                due = [(run_id, revision) for run_id, revision in connection.execute(query)]
-            if not due:
+                _, behind, _ = _counts(connection)
+            if not behind:
                 return
             try:
-                self._fill(due, workers, progress)
+                self._fill(behind, workers, progress)
             except StoreError as error:
-                missing = f"Its tables need an update for {plural(len(due), 'run')}, so a list would be wrong."
+                missing = f"Its tables need an update for {plural(behind, 'run')}, so a list would be wrong."
                 raise StoreError(f"{error} {missing}") from error
 
-    def _fill(self, due: list[_Due], workers: Workers | None, progress: Callable[[int, int], None] | None) -> None:
+    def _fill(self, behind: int, workers: Workers | None, progress: Callable[[int, int], None] | None) -> None:
         with self._db.writable() as db:
             done = 0
-            map_ = self._runs.readers_among(workers) if workers and len(due) > _FEW else map
-            for batch in batched(map_(partial(_work_out, self._runs), due)):
+            map_ = self._runs.readers_among(workers) if workers and behind > _FEW else map
+            for batch in batched(map_(partial(_work_out, self._runs), self._due(behind))):
                 with db.writing() as connection:
                     write_rows(connection, batch)
                 self._failure = None
                 done += len(batch)
                 if progress:
-                    progress(done, len(due))
+                    progress(done, max(done, behind))
+
+    def _due(self, behind: int) -> Iterator[_Due]:
+        """A few are looked up in the indexes. Many are found by going through all runs, a page at a time."""
+        query = select(runs.c.id, runs.c.revision, runs.c.added).order_by(runs.c.added.desc(), runs.c.id.desc())
+        if behind <= _PAGE:
+            with self._db.reading() as connection:
+                found = connection.execute(query.where(runs.c.id.in_(union_all(*_behind(runs.c.id))))).all()
+            yield from ((run.id, run.revision) for run in found)
+            return
+        rest = query = query.add_columns(HAS_CHANGED.label("has_changed"), runs.c.tables_version).limit(_PAGE)
+        while True:
+            with self._db.reading() as connection:
+                page = connection.execute(rest).all()
+            if not page:
+                return
+            yield from (
+                (run.id, run.revision) for run in page if run.has_changed or run.tables_version != tables_version()
+            )
+            last = page[-1]
+            rest = query.where(runs.c.added <= last.added, (runs.c.added < last.added) | (runs.c.id < last.id))
 
     def _refresh_in_background(self) -> None:
         try:
@@ -177,11 +195,31 @@ def _work_out(stored: StoredRuns, due: _Due) -> Worked:
         return Worked(*due, table_rows(Run(name="Unreadable run", failure=str(error))))
 
 
-def _is_behind() -> ColumnElement[bool]:
-    return or_(
-        runs.c.tables_revision.is_distinct_from(runs.c.revision),
-        runs.c.tables_version.is_distinct_from(tables_version()),
-    )
+def _behind(*columns: ColumnElement[Any]) -> list["Select[*tuple[Any, ...]]"]:
+    """Queries that together give each run that is behind once: the outdated ones, and last the changed ones.
+
+    Each can use an index, which their conditions joined by OR could not.
+    """
+    version, current = runs.c.tables_version, tables_version()
+    is_current = version + "" == current  # As an expression, so that the index on this column is not the one used.
+    conditions = version.is_(None), version < current, version > current, HAS_CHANGED & is_current
+    return [select(*columns).select_from(runs).where(condition) for condition in conditions]
+
+
+def _counts(connection: Connection) -> tuple[int, int, int]:
+    """The last three fields of `Stamp`."""
+    *outdated, changed = _behind(func.count())
+    counts = (query.scalar_subquery() for query in (*outdated, changed, changed.where(runs.c.running)))
+    *numbers, running = connection.execute(select(*counts)).one()
+    behind = sum(numbers)
+    if behind > _PAGE:
+        stored = select(func.count()).select_from(runs)
+    else:
+        listed = select(func.coalesce(func.sum(tables.totals.c.runs), 0)).where(tables.totals.c.key == "")
+        is_unlisted = ~exists().where(tables.figures.c.run_id == runs.c.id)
+        unlisted = (query.where(is_unlisted).scalar_subquery() for query in _behind(func.count()))
+        stored = select(sum(unlisted, listed.scalar_subquery()))
+    return connection.execute(stored).scalar_one(), behind, behind - running
 
 
 def write_rows(connection: Connection, batch: Sequence[Worked]) -> None:
@@ -194,16 +232,19 @@ def write_rows(connection: Connection, batch: Sequence[Worked]) -> None:
     ids = [worked.run_id for worked in batch]
     query = select(runs.c.id, runs.c.added, runs.c.running).where(runs.c.id.in_(ids))
     heads = {head.id: {"added": head.added, "running": head.running} for head in connection.execute(query)}
-    for name, table in tables.metadata.tables.items():
-        connection.execute(table.delete().where(table.c.run_id.in_(ids)))
-        rows = [
-            {"run_id": run_id, **row, **(heads[run_id] if table is tables.figures else {})}
-            for run_id, _, own in batch
-            if run_id in heads
-            for row in (_label_rows(own) if table is tables.labels else own.get(name, ()))
-        ]
-        if rows:
-            connection.execute(table.insert(), rows)
+    with totals.changing(connection, ids):
+        for name, table in tables.metadata.tables.items():
+            if table is tables.totals:
+                continue
+            connection.execute(table.delete().where(table.c.run_id.in_(ids)))
+            rows = [
+                {"run_id": run_id, **row, **(heads[run_id] if table is tables.figures else {})}
+                for run_id, _, own in batch
+                if run_id in heads
+                for row in (_label_rows(own) if table is tables.labels else own.get(name, ()))
+            ]
+            if rows:
+                connection.execute(table.insert(), rows)
 
 
 def _label_rows(rows: TableRows) -> list[dict[str, str]]:

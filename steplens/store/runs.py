@@ -33,6 +33,7 @@ from steplens.model.grading import COMPARED
 from steplens.model.ids import RUN_ID
 from steplens.model.packed import compressed, packed
 from steplens.parallel import Map
+from steplens.store import totals
 from steplens.store.database import Database, StoreError
 from steplens.store.prices import StoredPrices
 from steplens.store.report_quotes import cut_quotes
@@ -195,7 +196,8 @@ class StoredRuns:
         if not run_ids:
             return
         cut_quotes(self._db, connection, run_ids)
-        connection.execute(delete(runs).where(self._db.among(runs.c.id, run_ids)))
+        with totals.changing(connection, self.lock(connection, run_ids)):
+            connection.execute(delete(runs).where(self._db.among(runs.c.id, run_ids)))
         for table in (replies, annotations):
             connection.execute(delete(table).where(self._db.among(table.c.run_id, run_ids)))
         has_runs = exists().where(report_runs.c.token == shares.c.token)

@@ -43,9 +43,11 @@ runs = Table(
     Column("seen", Double, nullable=False),  # When its writer last gave a sign of life.
     Column("draft", Text),
     Column("tables_revision", Integer),  # The revision that its rows in `tables` were worked out from,
-    Column("tables_version", Text),  # and with which code and price list.
+    Column("tables_version", Text, index=True),  # and with which code and price list.
     Column("from_schema_1", Boolean, index=True),
 )
+HAS_CHANGED = runs.c.tables_revision.is_distinct_from(runs.c.revision)
+Index("ix_runs_changed", runs.c.added, sqlite_where=HAS_CHANGED, postgresql_where=HAS_CHANGED)
 
 chunks = Table(
     "chunks",

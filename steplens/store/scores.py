@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, select, update
 from steplens.model import Score
 from steplens.model.grading import STATED, Grade
 from steplens.sets.scores import checked_score
+from steplens.store import totals
 from steplens.store.annotations import Annotation, StoredAnnotations, annotation_id
 from steplens.store.database import Database
 from steplens.store.runs import StoredRuns
@@ -38,7 +39,8 @@ class StoredScores:
                 self._annotations.write(connection, given)
                 self._runs.touch(connection, [score.run_id for score in given], tables_updated=True)
                 rows = [{"run": s.run_id, "score": s.value, "score_rule": one_line(s.author, 200)} for s in given]
-                connection.execute(_SET_FIGURES, rows)
+                with totals.changing(connection, [score.run_id for score in given]):
+                    connection.execute(_SET_FIGURES, rows)
 
     def write_where_unscored(self, connection: Connection, scores: Mapping[str, Score | None], question: str) -> None:
         """Set or take back the scores that a question gives, as a part of the caller's transaction.

@@ -11,6 +11,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -19,6 +20,8 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    literal_column,
+    true,
 )
 
 from steplens.sets.rows import ClueRow, Rows
@@ -70,6 +73,31 @@ details = {
     for name, row in ROW_TYPES.items()
 }
 Index("ix_causes_cause", details["causes"].c.cause)
+totals = Table(
+    "totals",  # What `figures` adds up to, for all runs and for each label. `totals.py` keeps it so.
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in ("key", "value", "model", "status", "score_kind")),
+    Column("is_large", Boolean, primary_key=True),  # Taking a huge figure out of a sum would spoil the small ones.
+    *(Column(name, Integer, nullable=False) for name in ("runs", "priced", "estimated", "assuming_cache")),
+    *(Column(name, Double, nullable=False) for name in ("score", "cost_usd", "cost_without_cache")),
+    Column("newest", Double),  # None of the runs was added later.
+    sqlite_with_rowid=False,
+)
+
+IS_RUNNING = figures.c.running == true()
+HAS_CUT_TITLE = figures.c.title.like(literal_column("'%…'"))
+"""SQLite uses a partial index only for a query that has its very condition."""
+
+
+def _partial_index(name: str, condition: ColumnElement[bool], *columns: Column[Any]) -> None:
+    Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
+
+
+_partial_index("ix_figures_running", IS_RUNNING, figures.c.running)
+_partial_index("ix_figures_parent", figures.c.parent.is_not(None), figures.c.parent)
+_partial_index("ix_figures_cut_title", HAS_CUT_TITLE, figures.c.title, figures.c.run_id)
+Index("ix_figures_task", figures.c.task)
+Index("ix_figures_cost", *figures.c["cost_usd", "added", "score"], postgresql_ops={"cost_usd": "NULLS FIRST"})
 
 _INDEXES = sorted(str(index.name) for table in metadata.tables.values() for index in table.indexes)
 _COLUMNS = [f"{column} {column.type!r}" for table in metadata.tables.values() for column in table.c]

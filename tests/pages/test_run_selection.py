@@ -68,7 +68,8 @@ def test_tables_that_can_not_be_written_give_an_error_and_no_empty_list(server, 
     with closing(sqlite3.connect(f"{server.store}/steplens.db")) as database:
         database.executescript(
             "CREATE TRIGGER full BEFORE INSERT ON figures BEGIN SELECT RAISE(ABORT, 'disk is full'); END;"
-            "DELETE FROM figures; UPDATE runs SET tables_version = NULL; UPDATE changes SET total = total + 1"
+            "DELETE FROM figures; DELETE FROM totals;"
+            "UPDATE runs SET tables_version = NULL; UPDATE changes SET total = total + 1"
         )
         try:
             database.execute("BEGIN IMMEDIATE")

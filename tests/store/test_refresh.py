@@ -23,6 +23,7 @@ def outdate(store):
     with store.db.writing() as connection:
         connection.exec_driver_sql("UPDATE runs SET tables_version = NULL")
         connection.exec_driver_sql("DELETE FROM figures")
+        connection.exec_driver_sql("DELETE FROM totals")
 
 
 def test_every_change_that_a_page_shows_is_counted_and_nothing_else(store, where):

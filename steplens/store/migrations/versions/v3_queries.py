@@ -1,7 +1,20 @@
 """A store that SQL can query: labels as rows, one table for what is said about a run, and a count of changes."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, Text, or_, select, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    Text,
+    column,
+    or_,
+    select,
+    text,
+)
 
 from steplens.store.migrations import schema2
 
@@ -13,6 +26,9 @@ def upgrade() -> None:
     op.execute("ALTER TABLE runs RENAME COLUMN figured TO tables_revision")
     op.execute("ALTER TABLE runs RENAME COLUMN version TO tables_version")
     op.create_index("ix_runs_running", "runs", ["running"])
+    op.create_index("ix_runs_tables_version", "runs", ["tables_version"])
+    has_changed = column("tables_revision").is_distinct_from(column("revision"))
+    op.create_index("ix_runs_changed", "runs", ["added"], sqlite_where=has_changed, postgresql_where=has_changed)
     op.bulk_insert(op.create_table("changes", Column("total", BigInteger, nullable=False)), [{"total": 0}])
     op.create_table("revoked_links", Column("token", Text, primary_key=True))
     op.execute("DROP TABLE IF EXISTS workings")  # A cache, which is `tuning_cache` now.

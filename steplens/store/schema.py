@@ -185,6 +185,7 @@ span_logs = Table(
     Column("runs", Text, nullable=False),  # As JSON.
     Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), index=True),  # If there is just one.
     Column("hashed", Integer, nullable=False, server_default="0"),  # How many chunks its hashes must cover.
+    Column("sender", Text),  # The name of the recorder's token that began it.
 )
 
 span_chunks = Table(
@@ -208,6 +209,7 @@ span_hashes = Table(
     Column("trace_id", Text, primary_key=True),
     Column("body", Text, nullable=False),  # As JSON.
     Column("seen", Double, nullable=False, index=True),
+    Column("sender", Text),  # That of its log.
 )
 
 span_marks = Table(

@@ -127,11 +127,13 @@ def _add_span_hashes() -> None:
     op.execute("ALTER TABLE span_logs DROP COLUMN prompt")
     op.execute("ALTER TABLE span_logs DROP COLUMN called")
     op.add_column("span_logs", Column("hashed", Integer, nullable=False, server_default="0"))
+    op.add_column("span_logs", Column("sender", Text))
     op.create_table(
         "span_hashes",
         Column("trace_id", Text, primary_key=True),
         Column("body", Text, nullable=False),
         Column("seen", Double, nullable=False, index=True),
+        Column("sender", Text),
     )
     op.create_table(
         "span_marks",

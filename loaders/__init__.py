@@ -22,7 +22,6 @@ from steplens.loaders.files import sources
 from steplens.loaders.files.document import starts_value
 from steplens.loaders.files.sources import Input, Opener
 from steplens.loaders.files.unpack import check_size, natural_order
-from steplens.loaders.formats import tinygent
 from steplens.model import Run
 from steplens.parallel import Map, WorkerError
 from steplens.text import one_line, plural
@@ -158,6 +157,8 @@ def _inputs(source: Any, opener: Opener) -> Iterator[Input] | Run:
         return opener.of_stream(source)
     if isinstance(source, dict | list | tuple):
         return sources.of_data(source)
+    from steplens.loaders.formats import tinygent
+
     if run := source if isinstance(source, Run) else tinygent.from_live(source):
         return run
     raise InputError(

@@ -63,7 +63,7 @@ def read_file(source: Input) -> FileContents:
 
 def _read_text(chunks: Iterator[str], file: File, contents: FileContents) -> None:
     start = "".join(next_chunks(chunks, _TEXT_START))
-    format_ = next((one for one in formats.built_in() if formats.hooks_of(one).claims_text(start)), None)
+    format_ = formats.of_text(start)
     if format_ is None:
         document = read_document(refusals.limit_lists(refusals.limit_preamble(chain([start], chunks))), steps.claims)
         _read_document(document, file, contents)

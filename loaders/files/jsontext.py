@@ -28,6 +28,7 @@ _CUT_ATOM = re.compile(r"[-\dtfnNI][\w.+-]{0,40}\s*\Z")
 _CUT_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,4})?)?\Z")
 _LONGEST_NUMBER = 4000
 _LONGEST_ESCAPE = 12
+_SHORT_VALUE = 4000
 
 
 class JsonText(Grammar):
@@ -44,17 +45,19 @@ class JsonText(Grammar):
             return self._atom()
         if depth >= MAX_DEPTH:
             raise too_deep()
-        if not self._prompt_ahead():
-            text, start = cursor.text, cursor.pos
-            try:
-                value, cursor.pos = _scan(text, start)
-            except (ValueError, RecursionError):
-                pass
-            else:
-                brackets = text.count("[", start, cursor.pos) + text.count("{", start, cursor.pos)
-                if depth + brackets > MAX_DEPTH and not nests_within(value, MAX_DEPTH - depth):
-                    raise too_deep()
-                return value
+        text, start = cursor.text, cursor.pos
+        if self._prompt_ahead():  # Only a value that ends before the prompt can be scanned.
+            text, start = text[start : min(start + _SHORT_VALUE, self._prompt_at - cursor.dropped)], 0
+        try:
+            value, end = _scan(text, start)
+        except (ValueError, RecursionError):
+            pass
+        else:
+            cursor.pos += end - start
+            brackets = text.count("[", start, end) + text.count("{", start, end)
+            if depth + brackets > MAX_DEPTH and not nests_within(value, MAX_DEPTH - depth):
+                raise too_deep()
+            return value
         cursor.pos += 1
         return self._list(depth + 1) if opening == "[" else self._object(depth + 1)
 

@@ -20,6 +20,8 @@ class _Row(NamedTuple):
     """What a refusal calls it, unless another row's title covers it."""
     signs: tuple[str, ...]
     """Words of which its files have at least one near their start."""
+    is_text: bool = False
+    """It has the hook `claims_text`."""
 
 
 # In the order in which they are offered a value: the most general format is last.
@@ -47,32 +49,35 @@ _AFTER_PLUGINS = (
     _Row("atif", "ATIF", ("step",)),
     _Row("langsmith", "LangSmith runs", ("run_type",)),
     _Row("spans", "OpenTelemetry spans", ("span", "Span", "observations", "run_type")),
-    _Row("console", "smolagents console output", ("Step",)),
+    _Row("console", "smolagents console output", ("Step",), is_text=True),
     _Row("tinygent", "tinygent memories", ("chat", "content")),
     _Row("abridged", None, ("role", "content")),
     _Row("chat", "chat messages", ("role", "content")),
 )
+_ROWS = (*_BEFORE_PLUGINS, *_AFTER_PLUGINS)
 
 TITLES = [row.title for row in (*_BEFORE_PLUGINS, *reversed(_AFTER_PLUGINS)) if row.title]
-SIGNS = {sign for row in (*_BEFORE_PLUGINS, *_AFTER_PLUGINS) for sign in row.signs}
+SIGNS = {sign for row in _ROWS for sign in row.signs}
 _NO_HOOKS = Hooks()
 
 
 def in_order() -> Iterator[Format]:
     """Every format, third parties' too, in the order in which they are offered a value."""
-    yield from _modules(_BEFORE_PLUGINS)
+    yield from (_module(row.module) for row in _BEFORE_PLUGINS)
     yield from plugins()
-    yield from _modules(_AFTER_PLUGINS)
+    yield from (_module(row.module) for row in _AFTER_PLUGINS)
 
 
-def built_in() -> list[Format]:
-    return _modules((*_BEFORE_PLUGINS, *_AFTER_PLUGINS))
+def of_text(start: str) -> Format | None:
+    """The format that claims a text by its start, if it is one that is not JSON."""
+    candidates = (_module(row.module) for row in _ROWS if row.is_text)
+    return next((format_ for format_ in candidates if hooks_of(format_).claims_text(start)), None)
 
 
 @cache
 def all_hooks() -> list[Hooks]:
     """The hooks of the built-in formats that have any."""
-    found = map(hooks_of, built_in())
+    found = (hooks_of(_module(row.module)) for row in _ROWS)
     return [hooks for hooks in found if hooks is not _NO_HOOKS]
 
 
@@ -93,8 +98,9 @@ def is_step(value: Json) -> bool:
 
 
 @cache
-def _modules(rows: tuple[_Row, ...]) -> list[Format]:
-    return [cast(Format, import_module(f"{__name__}.{row.module}")) for row in rows]
+def _module(name: str) -> Format:
+    """A format is imported when it is first offered something."""
+    return cast(Format, import_module(f"{__name__}.{name}"))
 
 
 @cache

@@ -27,7 +27,7 @@ class Hooks:
 
     claims_text: Callable[[str], bool] = lambda start: False
     """Whether a text that is not JSON is in this format, by its first megabyte. `read` then gets the whole text.
-    Asked of every file, so this must be quick."""
+    Asked of every file if the format's row says `is_text`, so this must be quick."""
 
     read_in_file: Callable[[Json, Fields, File], list[Run]] | None = None
     """Called instead of `read`, by a format that also reads the files beside its own."""

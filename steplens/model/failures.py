@@ -39,6 +39,7 @@ _LOGS = "Execution logs:\n"
 _LAST_OUTPUT = "Last output from code snippet:\n"
 
 _OBJECT = re.compile(r"\s*+(?:\{|[A-Z]\w{0,60}\((?=\w+=))")
+_PRINTED_OBJECT = re.compile(r"\n(?:\w[\w ]{0,40}+: ?)?(?=\{|[A-Z]\w{0,60}\(\w+=)")
 _CODE_FIELD = re.compile(r"return_?code|exit_?(?:code|status)", re.IGNORECASE)
 _FIELD_WORDS = ("status", "returncode", "return_code", "exit_code", "exitcode", "is_error", "iserror")
 _TEXT = r"""'(?:[^'\\]++|\\.)*+' | "(?:[^"\\]++|\\.)*+" """
@@ -66,7 +67,7 @@ def shows_failure(text: str) -> bool:
 
 def _printed_objects(logs: str) -> list[str]:
     """What code printed first and last, after any caption such as "Result: "."""
-    starts = [match.end() for match in re.finditer(r"(?m)^(?:\w[\w ]{0,40}: ?)?(?=\{|[A-Z]\w{0,60}\(\w+=)", logs)]
+    starts = [match.end() - 1 for match in _PRINTED_OBJECT.finditer(f"\n{logs}")]
     return [logs[start:] for start in {*starts[:1], *starts[-1:]}]
 
 

@@ -9,9 +9,6 @@ actions.py  the step that a step's blocks tell of
 import re
 
 from steplens.errors import InputError
-from steplens.loaders.formats.console.agents import runs_of
-from steplens.loaders.formats.console.blocks import blocks_of
-from steplens.loaders.formats.console.screen import Screen
 from steplens.loaders.formats.protocol import Hooks
 from steplens.loaders.formats.shared.loose import dig, items, mapping
 from steplens.model import Json, Run
@@ -27,6 +24,11 @@ def _claims_text(start: str) -> bool:
 
 
 def _read_text(text: str) -> list[Run]:
+    # Every file is offered to this format, and few are in it.
+    from steplens.loaders.formats.console.agents import runs_of
+    from steplens.loaders.formats.console.blocks import blocks_of
+    from steplens.loaders.formats.console.screen import Screen
+
     screen = Screen.of(text)
     if runs := runs_of(blocks_of(screen), screen):
         return runs

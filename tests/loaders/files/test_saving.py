@@ -191,6 +191,16 @@ def test_a_code_page_is_read_and_named(text, encoding):
     assert f"was read as {encoding}," in run.warnings[0]
 
 
+def test_windows_1252_whose_first_accent_comes_late():
+    run = load(chat_about("It’s at the café", after=3_000_000).encode("cp1252"))
+    assert run.turns[0].task == "It’s at the café"
+
+
+@pytest.mark.parametrize("after", range(3_999_880, 3_999_883))
+def test_a_character_that_the_detectors_sample_ends_in(after):
+    assert load(chat_about("仓库" * 99, after=after).encode()).turns[0].task == "仓库" * 99
+
+
 @given(st.text(st.characters(codec="utf-8"), min_size=1), st.sampled_from([0, 4020, 4030, 300_000]))
 def test_utf8_is_never_misread(text, after):
     task = f"Count {text} crates"
@@ -200,7 +210,7 @@ def test_utf8_is_never_misread(text, after):
 
 @pytest.mark.parametrize("end", [b"\xff", b"\xc3 "])
 def test_a_byte_that_does_not_decode_is_refused_with_its_line(end):
-    data = chat_about("Größe " * 900, after=300_000).encode().replace(b"Fourteen", end)
+    data = chat_about("Größe " * 900, after=4_500_000).encode().replace(b"Fourteen", end)
     with pytest.raises(InputError, match=f"Line 12 has the byte 0x{end[0]:X}, which is not utf-8"):
         load(data)
 

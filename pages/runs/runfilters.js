@@ -95,6 +95,13 @@ function filterBar() {
   return { controls: [search, ...selects, byLabel, more, chips], panel, draw };
 }
 
+function distributions({ spreads, count }) {
+  if (spreads?.length === 0) return null;
+  const title = `Reads the cost, steps and tokens of all ${plural(count, "run")}`;
+  const shown = spreads?.map(histogram) ?? link("a", changed({ distributions: "1" }), { title }, "Show distributions");
+  return h("aside", { ariaLabel: "Distributions" }, shown);
+}
+
 function histogram({ name, bins, ends, median, unknown, log }) {
   const scale = log ? ends.toSpliced(1, 0, "log") : ends;
   const tallest = Math.max(...bins.map(({ count }) => count));

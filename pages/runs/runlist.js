@@ -236,7 +236,7 @@ export default mounted((root, send) => {
     const ask = data.count > 0 && link("a.button", `ask${data.filters}`, { title: "Ask a model about the listed runs" }, "Ask");
     fill(report, ask, data.count > 1 && link("a.button", `report${data.filters || "?all=1"}`, { title: "A report on the listed runs" }, "Report"));
     fill(menu, downloads(data.filters));
-    fill(body, h("div.table", {}, table(), pager(data.pager)), data.spreads.length > 0 && h("aside", { ariaLabel: "Distributions" }, data.spreads.map(histogram)));
+    fill(body, h("div.table", {}, table(), pager(data.pager)), distributions(data));
     drawSelection();
     recount();
     actions.answered(data.answer);

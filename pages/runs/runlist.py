@@ -27,14 +27,16 @@ from steplens.sets.scores import score_word
 from steplens.sets.summary import RunSummary
 from steplens.sets.titles import distinct_titles
 from steplens.store import Selection, Store
-from steplens.store.queries import Facets
 from steplens.store.selection import NEWEST
+from steplens.store.sums import Facets
 
 _PAGE_ROWS = 50
 _KEY = "runlist"
 _ANSWER = "runlist-answer"
 _FEW = 3
 """With fewer runs, a distribution says nothing."""
+_MANY = 25_000
+"""With more, a distribution has to be asked for, since it reads every one of them."""
 _BEFORE_HIT = 6
 _SCORE_WORDS = {"right": "Right", "wrong": "Wrong", "other": "Another score", "none": "Not scored"}
 
@@ -68,7 +70,7 @@ def show(store: Store) -> None:
         "rows": store.tables.remembered(("page", chosen, start), lambda: _page(store, chosen, start, facets)),
         "pager": pager,
         "canEdit": context.current().can_edit,
-        "spreads": overview["spreads"] if stamp.runs >= _FEW else [],
+        "spreads": _spreads(store, unordered, overview) if stamp.runs >= _FEW else [],
         "answer": st.session_state.get(_ANSWER),
     }
     listing = component("runs/runlist", "shared/controls", "runs/runfilters")
@@ -191,19 +193,13 @@ def _shown(row: RunSummary) -> Json:
 
 def _overview(store: Store, chosen: Selection) -> Json:
     sums = store.query.sums(chosen)
-    spellings: dict[str, Callable[[float], str]] = {
-        "cost": partial(text.dollars, estimated=bool(sums.estimated)),
-        "steps": text.count,
-        "tokens": text.count,
-    }
-    columns = store.query.values(list(spellings), chosen)
     facts = []
     if sums.runs > 1 and sums.scored:
         is_graded = sums.right + sums.wrong == sums.scored
         result = f"{sums.right:,} right" if is_graded else f"mean score {sums.score / sums.scored:.3g}"
         facts.append(result if sums.scored == sums.runs else f"{result} of {sums.scored:,} scored")
     if sums.runs > 1 and sums.priced:
-        cost = spellings["cost"](sums.cost_usd)
+        cost = text.dollars(sums.cost_usd, estimated=bool(sums.estimated))
         facts.append(
             f"{cost} in all" if sums.priced == sums.runs else f"{cost} for the {sums.priced:,} with a known cost"
         )
@@ -214,8 +210,25 @@ def _overview(store: Store, chosen: Selection) -> Json:
         "newest": sums.newest,
         "totals": facts,
         "tuned": store.query.sample(chosen, selection.TUNED_RUNS),
-        "spreads": [_spread(name, columns[name], spell) for name, spell in spellings.items()] if sums.runs else [],
+        "estimated": bool(sums.estimated),
     }
+
+
+def _spreads(store: Store, chosen: Selection, overview: Json) -> Json:
+    """None if they are left for the reader to ask for."""
+    if overview["count"] > _MANY and "distributions" not in st.query_params:
+        return None
+    spellings: dict[str, Callable[[float], str]] = {
+        "cost": partial(text.dollars, estimated=overview["estimated"]),
+        "steps": text.count,
+        "tokens": text.count,
+    }
+
+    def work_out() -> Json:
+        columns = store.query.values(list(spellings), chosen)
+        return [_spread(name, columns[name], spell) for name, spell in spellings.items()]
+
+    return store.tables.remembered(("spreads", chosen), work_out) if overview["count"] else []
 
 
 def _spread(name: str, column: Sequence[float | None], spell: Callable[[float], str]) -> Json:

@@ -25,8 +25,8 @@ from steplens.model import describe
 from steplens.sets.labels import Where
 from steplens.sets.scores import score_word
 from steplens.store import Selection, Store
-from steplens.store.queries import Sums
 from steplens.store.selection import NEWEST, ORDERS
+from steplens.store.sums import Sums
 
 
 @click.command("list")

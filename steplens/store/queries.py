@@ -1,63 +1,30 @@
 """Lists and tables of stored runs. They are answered from the tables alone, and read no run."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Select, Table, case, func, select
 
 from steplens.model import Run, describe
 from steplens.sets.labels import task_of, whole_title
-from steplens.sets.summary import MOST_GROUPS, RunRows, RunSummary
+from steplens.sets.summary import RunRows, RunSummary
 from steplens.sets.titles import alike, told_apart
 from steplens.store.database import Database
 from steplens.store.refresh import DerivedTables
 from steplens.store.search import TextSearch
-from steplens.store.selection import ALL, FIGURES, SCORES, STATUS, Selection, score_kinds
-from steplens.store.tables import ROW_TYPES, details, figures, labels, labels_in, texts
+from steplens.store.selection import ALL, FIGURES, NEWEST, STATUS, Selection, score_kinds
+from steplens.store.sums import Facets, Sums, read_facets, read_sums
+from steplens.store.tables import HAS_CUT_TITLE, ROW_TYPES, details, figures, labels_in, texts
 
 if TYPE_CHECKING:
     from steplens.store.reasons import StoredReasons
 
-_KEYS_TO_PICK = select(labels.c.key).group_by(labels.c.key).having(func.count(labels.c.value.distinct()) <= MOST_GROUPS)
-_LABEL_COUNTS = (
-    select(labels.c.key, labels.c.value, func.count())
-    .where(labels.c.key.in_(_KEYS_TO_PICK))
-    .group_by(labels.c.key, labels.c.value)
-    .order_by(labels.c.key)
-)
 _ALIKE = 50
 """How many runs with its title a run is told apart from."""
 _FIELDS = [field.name for field in fields(RunSummary)]
-
-
-@dataclass(frozen=True, slots=True)
-class Facets:
-    """How many of all the runs have each value."""
-
-    outcomes: Counter[str]
-    scores: Counter[str]
-    models: Counter[str]
-    labels: dict[str, Counter[str]]
-    """Without the labels that have too many values to pick from."""
-
-
-class Sums(NamedTuple):
-    """Of the selected runs. A count is of the runs that its name describes."""
-
-    runs: int
-    scored: int
-    right: int
-    wrong: int
-    priced: int
-    estimated: int
-    assuming_cache: int
-    score: float
-    cost_usd: float
-    cost_without_cache: float
-    newest: float | None
 
 
 class RunQueries:
@@ -77,22 +44,44 @@ class RunQueries:
 
     def rows(self, selection: Selection = ALL, *, limit: int | None = None, offset: int = 0) -> list[RunSummary]:
         columns = dict(figures.c.items(), id=figures.c.run_id, status=STATUS) | selection.graded()
-        query = select(*(columns[name] for name in _FIELDS)).order_by(*selection.ordering()).limit(limit).offset(offset)
-        found = (dict(zip(_FIELDS, row, strict=True)) for row in self.fetch(query, selection))
+        query = select(*(columns[name] for name in _FIELDS)).limit(limit).offset(offset)
+        sums = self._from_totals(selection)
+        if sums and sums.runs and selection.order == NEWEST:  # An old eval's runs lie far back in the index.
+            query = query.where(figures.c.added <= sums.newest)
+        walk = limit is not None and self._is_common(sums, limit + offset)
+        query = query.order_by(*selection.ordering(by_index=walk))
+        found = (dict(zip(_FIELDS, row, strict=True)) for row in self.fetch(query, selection, walk=walk))
         return [RunSummary(**{**row, "labels": labels_in(row["labels"])}) for row in found]
 
     def ids(self, selection: Selection = ALL) -> list[str]:
         return [run_id for (run_id,) in self.fetch(select(figures.c.run_id).order_by(*selection.ordering()), selection)]
 
     def count(self, selection: Selection = ALL) -> int:
+        if (sums := self._from_totals(selection)) is not None:
+            return sums.runs
         return int(self.fetch(select(func.count()).select_from(figures), selection)[0][0])
 
     def sample(self, selection: Selection, size: int) -> list[str]:
         """The first ids, which are hashes and so as good as a random choice."""
-        query = select(figures.c.run_id).order_by(figures.c.run_id).limit(size)
-        return [run_id for (run_id,) in self.fetch(query, selection)]
+        walk = self._is_common(self._from_totals(selection), size)
+        query = select(figures.c.run_id).order_by(figures.c.run_id if walk else figures.c.run_id + "").limit(size)
+        return [run_id for (run_id,) in self.fetch(query, selection, walk=walk)]
+
+    def _is_common(self, sums: Sums | None, wanted: int) -> bool:
+        """Whether a selection has so many runs that a walk along an index soon meets `wanted` of them.
+
+        Otherwise it is quicker to find all its runs and sort them. SQLite keeps no statistics to know that by.
+        """
+        return sums is not None and sums.runs > 0 and sums.runs**2 >= min(wanted, sums.runs) * self.count()
+
+    def _from_totals(self, selection: Selection) -> Sums | None:
+        self._tables.catch_up()
+        with self._db.reading() as connection:
+            return read_sums(connection, selection)
 
     def sums(self, selection: Selection) -> Sums:
+        if (sums := self._from_totals(selection)) is not None:
+            return sums
         run = figures.c
         score = selection.graded()["score"]
         scores = score_kinds(score)
@@ -141,7 +130,7 @@ class RunQueries:
         title = describe.title(run)
         if not title.endswith("…"):
             return title
-        others = select(figures.c.run_id).where(figures.c.title == title, figures.c.task != task_of(run))
+        others = select(figures.c.run_id).where(HAS_CUT_TITLE, figures.c.title == title, figures.c.task != task_of(run))
         with self._db.reading() as connection:
             run_ids = connection.scalars(others.order_by(figures.c.run_id).limit(_ALIKE)).all()
         return told_apart({**self.tasks(run_ids), "": whole_title(run)}).get("", title) if run_ids else title
@@ -183,9 +172,11 @@ class RunQueries:
             found[run_id].append(ROW_TYPES[kind]._make(row))
         return found
 
-    def fetch(self, query: "Select[*tuple[Any, ...]]", selection: Selection, table: Table = figures) -> Sequence[Any]:
-        """The rows of a query on one of the tables, for the selected runs."""
-        conditions = selection.conditions(self._db)
+    def fetch(
+        self, query: "Select[*tuple[Any, ...]]", selection: Selection, table: Table = figures, *, walk: bool = False
+    ) -> Sequence[Any]:
+        """The rows of a query on one of the tables, for the selected runs. For `walk`, see `_is_common`."""
+        conditions = selection.conditions(self._db, run_by_run=walk)
         if selection.reasons:
             conditions.append(self._db.among(figures.c.run_id, self._with_reason(selection)))
         if text := selection.search.strip():
@@ -198,14 +189,5 @@ class RunQueries:
             return connection.execute(query.where(*conditions)).all()
 
     def _facets(self) -> Facets:
-        score = case(*((condition, name) for name, condition in SCORES.items()))
-        kinds = select(STATUS.label("status"), score.label("score"), figures.c.model).subquery()
-        facets = Facets(Counter(), Counter(), Counter(), {})
         with self._db.reading() as connection:
-            for outcome, score, model, count in connection.execute(select(kinds, func.count()).group_by(*kinds.c)):
-                facets.outcomes[outcome] += count
-                facets.scores[score] += count
-                facets.models.update({model: count} if model else {})
-            for key, value, count in connection.execute(_LABEL_COUNTS):
-                facets.labels.setdefault(key, Counter())[value] = count
-        return facets
+            return read_facets(connection)

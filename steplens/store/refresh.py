@@ -215,7 +215,7 @@ def _counts(connection: Connection) -> tuple[int, int, int]:
     if behind > _PAGE:
         stored = select(func.count()).select_from(runs)
     else:
-        listed = select(func.coalesce(func.sum(tables.totals.c.runs), 0)).where(tables.totals.c.key == "")
+        listed = select(func.coalesce(func.sum(tables.totals.c.runs), 0)).filter_by(key=totals.EVERY_RUN)
         is_unlisted = ~exists().where(tables.figures.c.run_id == runs.c.id)
         unlisted = (query.where(is_unlisted).scalar_subquery() for query in _behind(func.count()))
         stored = select(sum(unlisted, listed.scalar_subquery()))

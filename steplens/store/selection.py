@@ -19,7 +19,7 @@ from steplens.sets.labels import Where, by_key, parse_label, selects_by_score
 from steplens.store.database import Database
 from steplens.store.runs import LOST_AFTER
 from steplens.store.schema import runs, settings
-from steplens.store.tables import details, figures, labels
+from steplens.store.tables import IS_RUNNING, details, figures, labels
 from steplens.text import clean, one_line
 
 Bounds = tuple[float, float]
@@ -142,12 +142,16 @@ class Selection:
             "score_rule": case((is_stated, stated.rule), else_=_FIGURE.score_rule),
         }
 
-    def conditions(self, database: Database) -> list[ColumnElement[bool]]:
-        """On `figures`. They leave out the search and the reasons."""
+    def conditions(self, database: Database, *, run_by_run: bool = False) -> list[ColumnElement[bool]]:
+        """On `figures`. They leave out the search and the reasons.
+
+        With `run_by_run`, each run's labels are looked up, rather than all the runs that have a label.
+        """
         causes, tools = details["causes"].c, details["tools"].c
         tool = func.coalesce(func.nullif(tools.program, ""), tools.tool)
         possible: list[tuple[object, ColumnElement[bool]]] = [
             (self.outcome, STATUS.in_([self.outcome])),
+            (self.outcome == "running", IS_RUNNING),
             (self.model, _FIGURE.model == self.model),
             (self.task, _FIGURE.task == self.task),
             (self.files, _FIGURE.source.in_([one_line(name, 255) for name in self.files])),
@@ -169,20 +173,24 @@ class Selection:
             if selects_by_score(key, values):
                 found.append(or_(*(scores[value] for value in values)))
             else:
-                found.append(_has_label(key, values))
+                found.append(_has_label(key, values, run_by_run))
         return found
 
-    def ordering(self) -> list[ColumnElement[Any]]:
+    def ordering(self, *, by_index: bool = False) -> list[ColumnElement[Any]]:
         key = (_ORDERS | self.graded())[self.order.removeprefix("-")]
+        if key is _FIGURE.cost_usd and not by_index:
+            key = key + 0  # Its index would be followed through all the runs.
         first = key.desc() if self.order.startswith("-") else key.asc()
         return [first] if key is _FIGURE.added else [first.nulls_last(), _FIGURE.added.desc()]
 
 
-def _has_label(key: str, values: list[str]) -> ColumnElement[bool]:
+def _has_label(key: str, values: list[str], run_by_run: bool) -> ColumnElement[bool]:
     """Whether the run has the label with any of the values. An empty value stands for lacking it."""
     with_key = select(labels.c.run_id).where(labels.c.key == key)
     if "" in values:
         return ~with_key.where(labels.c.run_id == _FIGURE.run_id, labels.c.value.not_in(values)).exists()
+    if run_by_run:
+        return with_key.where(labels.c.run_id == _FIGURE.run_id, labels.c.value.in_(values)).exists()
     return _FIGURE.run_id.in_(with_key.where(labels.c.value.in_(values)))
 
 

@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Row, bindparam, case, exists, select
 
 from steplens.store.tables import figures, labels, labels_in, totals
 
-EVERY_RUN = ("", "")
-"""The key and value under which all runs are counted, as if it were a label."""
+EVERY_RUN = ""
+"""The key under which all runs are counted, as if it were a label."""
 SUMMED = ("runs", "priced", "estimated", "assuming_cache", "score", "cost_usd", "cost_without_cache")
 
 _AT_ONCE = 500
@@ -60,7 +60,7 @@ class _Tally:
                 own = _summed(run)
                 status = "running" if run.running else run.status
                 kind = (run.model or "", status, _score_kind(run.score), max(map(abs, own)) > _LARGE)
-                for label in (EVERY_RUN, *labels_in(run.labels).items()):
+                for label in ((EVERY_RUN, ""), *labels_in(run.labels).items()):
                     group = _Group(*label, *kind)
                     self.sums[group] = tuple(map(add, self.sums[group], own))
                     self.newest[group] = max(self.newest.get(group, -math.inf), run.added)

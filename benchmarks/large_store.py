@@ -1,0 +1,86 @@
+"""Makes a store of very many small runs quickly: one eval is added, and the database copies its rows."""
+
+import json
+import subprocess
+import tempfile
+from itertools import cycle, islice
+from pathlib import Path
+
+from sqlalchemy import Column, Integer, MetaData, Table, Text, func, select, true
+
+from steplens.sample_runs import EVAL_FILE
+from steplens.store import Store, schema, tables
+from steplens.store.totals import SUMMED
+from tests.support.server import STEPLENS
+
+EVAL_RUNS = 250
+_APART = 0.001
+"""Seconds from one eval to the next."""
+_UNSAFE_BUT_QUICK = "journal_mode=OFF", "synchronous=OFF", "foreign_keys=OFF", "cache_size=-1000000"
+
+
+def eval_name(number):
+    return f"nightly-{number:05}"
+
+
+def generate(where, count):
+    """Evals of `EVAL_RUNS` runs, each in its own file, with the same tasks and set-ups."""
+    with tempfile.TemporaryDirectory() as folder:
+        originals = json.loads(EVAL_FILE.read_bytes())
+        for number, run in enumerate(islice(cycle(originals), EVAL_RUNS)):
+            own = {**run, "trial": number // len(originals)}
+            Path(folder, f"{number}.json").write_text(json.dumps(own))
+        subprocess.run(
+            [STEPLENS, "add", folder, "--eval", eval_name(0), "--store", where], check=True, capture_output=True
+        )
+    with Store(where) as store:
+        store.tables.refresh()
+        repeat_eval(store, count // EVAL_RUNS)
+
+
+def repeat_eval(store, times):
+    """The store holds one eval, named `eval_name(0)`. Afterwards it holds so many like it."""
+    with store.db.reading() as connection:
+        if not store.db.is_postgresql:
+            for pragma in _UNSAFE_BUT_QUICK:
+                connection.exec_driver_sql(f"PRAGMA {pragma}")
+        copies = _temporary(connection, "copies", Column("number", Integer), Column("id", Text), Column("name", Text))
+        rows = [{"number": number, "id": f"{number:05x}", "name": eval_name(number)} for number in range(1, times)]
+        connection.execute(copies.insert(), rows)
+        for table in (*schema.metadata.sorted_tables, *tables.metadata.tables.values()):
+            if table is tables.totals:
+                _copy(connection, table, copies, table.c.key == "eval")
+                more = {name: table.c[name] * times for name in SUMMED} | {"newest": table.c.newest + times * _APART}
+                connection.execute(table.update().where(table.c.key != "eval").values(more))
+            elif table is schema.runs or "run_id" in table.c:
+                _copy(connection, table, copies, true())
+        connection.execute(schema.changes.update().values(total=schema.changes.c.total + 1))
+        connection.commit()
+        connection.invalidate()
+
+
+def _temporary(connection, name, *columns):
+    table = Table(name, MetaData(), *columns, prefixes=["TEMPORARY"])
+    table.create(connection)
+    return table
+
+
+def _copy(connection, table, copies, which):
+    first = _temporary(connection, f"first_{table.name}", *(Column(column.name, column.type) for column in table.c))
+    connection.execute(first.insert().from_select(table.c.keys(), select(table).where(which)))
+
+    def copied(column):
+        if column.name == "run_id" or (table is schema.runs and column.name == "id"):
+            return func.substr(column, 1, 11, type_=Text) + copies.c.id
+        if column.name in ("added", "newest"):
+            return column + copies.c.number * _APART
+        if column.name == "repeat":
+            return column + copies.c.number * EVAL_RUNS
+        if column.name in ("eval", "labels", "value") and isinstance(column.type, Text):
+            return func.replace(column, eval_name(0), copies.c.name)
+        return column
+
+    has_rows = select(first.alias()).exists()
+    # An outer join keeps the copies as the outer loop, so that rows lie in the order in which they were added.
+    rows = select(*map(copied, first.c)).select_from(copies.outerjoin(first, true())).where(has_rows)
+    connection.execute(table.insert().from_select(table.c.keys(), rows))

@@ -46,9 +46,9 @@ class RunQueries:
         columns = dict(figures.c.items(), id=figures.c.run_id, status=STATUS) | selection.graded()
         query = select(*(columns[name] for name in _FIELDS)).limit(limit).offset(offset)
         sums = self._from_totals(selection)
-        if sums and sums.runs and selection.order == NEWEST:  # An old eval's runs lie far back in the index.
-            query = query.where(figures.c.added <= sums.newest)
         walk = limit is not None and self._is_common(sums, limit + offset)
+        if sums and walk and selection.order == NEWEST:  # An old eval's runs lie far back in the index.
+            query = query.where(figures.c.added <= sums.newest)
         query = query.order_by(*selection.ordering(by_index=walk))
         found = (dict(zip(_FIELDS, row, strict=True)) for row in self.fetch(query, selection, walk=walk))
         return [RunSummary(**{**row, "labels": labels_in(row["labels"])}) for row in found]

@@ -34,6 +34,8 @@ _SEEN = select(runs.c.seen).where(runs.c.id == _FIGURE.run_id).scalar_subquery()
 
 STATUS = case((~_FIGURE.running, _FIGURE.status), (_SEEN < _LOST_BEFORE, "lost"), else_="running")
 """As `describe.status` gives it."""
+BY_THE_CLOCK = ("running", "lost")
+"""A run goes from one of these to the other without a write."""
 NEWEST = "-added"
 FIGURES: dict[str, ColumnElement[Any]] = {
     "steps": _FIGURE.steps,
@@ -145,7 +147,8 @@ class Selection:
     def conditions(self, database: Database, *, run_by_run: bool = False) -> list[ColumnElement[bool]]:
         """On `figures`. They leave out the search and the reasons.
 
-        With `run_by_run`, each run's labels are looked up, rather than all the runs that have a label.
+        With `run_by_run`, each run's rows in other tables are looked up, rather than all the runs that have such a row.
+        That is also done for the runs of an eval, an upload or a list of ids.
         """
         causes, tools = details["causes"].c, details["tools"].c
         tool = func.coalesce(func.nullif(tools.program, ""), tools.tool)
@@ -159,8 +162,14 @@ class Selection:
             (self.except_ids, ~database.among(_FIGURE.run_id, self.except_ids)),
         ]
         found = [condition for given, condition in possible if given]
-        found += [_FIGURE.run_id.in_(select(causes.run_id).where(causes.cause == cause)) for cause in self.causes]
-        found += [_FIGURE.run_id.in_(select(tools.run_id).where(tool == name)) for name in self.tools]
+        has_eval = "" not in by_key(self.where).get("eval", [""])
+        is_few = run_by_run or bool(self.ids or self.upload)
+        found += [_has_row(causes.run_id, causes.cause == cause, is_few or has_eval) for cause in self.causes]
+        found += [_has_row(tools.run_id, tool == name, is_few or has_eval) for name in self.tools]
+        has_other_index = is_few or any((self.where, self.task, self.causes, self.search, self.reasons))
+        if (self.outcome or self.score or self.model) and not has_other_index:
+            is_fixed = self.outcome and self.outcome not in BY_THE_CLOCK
+            found.append(_FIGURE.status.in_([self.outcome] if is_fixed else STATUS_WORDS))  # Leads to an index.
         scores = score_kinds(self.graded()["score"])
         found += [scores[self.score]] if self.score else []
         if self.upload:
@@ -173,7 +182,7 @@ class Selection:
             if selects_by_score(key, values):
                 found.append(or_(*(scores[value] for value in values)))
             else:
-                found.append(_has_label(key, values, run_by_run))
+                found.append(_has_label(key, values, is_few or (has_eval and key != "eval")))
         return found
 
     def ordering(self, *, by_index: bool = False) -> list[ColumnElement[Any]]:
@@ -186,12 +195,14 @@ class Selection:
 
 def _has_label(key: str, values: list[str], run_by_run: bool) -> ColumnElement[bool]:
     """Whether the run has the label with any of the values. An empty value stands for lacking it."""
-    with_key = select(labels.c.run_id).where(labels.c.key == key)
     if "" in values:
-        return ~with_key.where(labels.c.run_id == _FIGURE.run_id, labels.c.value.not_in(values)).exists()
-    if run_by_run:
-        return with_key.where(labels.c.run_id == _FIGURE.run_id, labels.c.value.in_(values)).exists()
-    return _FIGURE.run_id.in_(with_key.where(labels.c.value.in_(values)))
+        return ~_has_row(labels.c.run_id, (labels.c.key == key) & labels.c.value.not_in(values), True)
+    return _has_row(labels.c.run_id, (labels.c.key == key) & labels.c.value.in_(values), run_by_run)
+
+
+def _has_row(run_id: ColumnElement[str], condition: ColumnElement[bool], run_by_run: bool) -> ColumnElement[bool]:
+    rows = select(run_id).where(condition)
+    return rows.where(run_id == _FIGURE.run_id).exists() if run_by_run else _FIGURE.run_id.in_(rows)
 
 
 def _chosen(choices: list[str], given: str) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
 
 from steplens.sets.labels import by_key, selects_by_score
 from steplens.sets.summary import MOST_GROUPS
-from steplens.store.selection import STATUS, Selection
+from steplens.store.selection import BY_THE_CLOCK, STATUS, Selection
 from steplens.store.tables import IS_RUNNING, totals
 from steplens.store.totals import EVERY_RUN
 
@@ -69,7 +69,7 @@ def read_sums(connection: Connection, selection: Selection) -> Sums | None:
 def _conditions(selection: Selection) -> list[ColumnElement[bool]] | None:
     """The totals go by score, model, one label, and any outcome that doesn't depend on the clock."""
     others = (getattr(selection, field.name) for field in fields(selection) if field.name not in _IN_TOTALS)
-    if any(others) or selection.outcome in ("running", "lost"):
+    if any(others) or selection.outcome in BY_THE_CLOCK:
         return None
     given = {_GROUP.status: selection.outcome, _GROUP.score_kind: selection.score, _GROUP.model: selection.model}
     conditions = [column == value for column, value in given.items() if value]

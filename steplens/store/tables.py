@@ -96,6 +96,7 @@ def _partial_index(name: str, condition: ColumnElement[bool], *columns: Column[A
 _partial_index("ix_figures_running", IS_RUNNING, figures.c.running)
 _partial_index("ix_figures_parent", figures.c.parent.is_not(None), figures.c.parent)
 _partial_index("ix_figures_cut_title", HAS_CUT_TITLE, figures.c.title, figures.c.run_id)
+Index("ix_figures_kind", *figures.c["status", "score", "model"])
 Index("ix_figures_task", figures.c.task)
 Index("ix_figures_cost", *figures.c["cost_usd", "added", "score"], postgresql_ops={"cost_usd": "NULLS FIRST"})
 

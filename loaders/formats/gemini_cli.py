@@ -160,10 +160,15 @@ def _result(tool: Fields) -> Entry:
         text,
         images=tuple(rest.images),
         call_id=word(tool, "id"),
-        failed=tool.get("name") == "run_shell_command" and _EXIT_CODE.search(text) is not None,
+        failed=is_failed_command(word(tool, "name"), text),
         error=Error("ToolError", text) if tool.get("status") == "error" else None,
         time=unix_time(tool.get("timestamp")),
     )
+
+
+def is_failed_command(tool: str | None, result: str) -> bool:
+    """The shell tool has the status of a success whatever its command returned."""
+    return tool == "run_shell_command" and _EXIT_CODE.search(result) is not None
 
 
 def _sub_agents(file: File | None, session: str | None) -> list[File]:

@@ -11,7 +11,7 @@ from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_
 from steplens.loaders.formats.shared.interruptions import failed_reply, final_failure, rewind
 from steplens.loaders.formats.shared.loose import dig, items, mapping, unix_time, word
 from steplens.loaders.formats.shared.requests import tools_of
-from steplens.loaders.formats.shared.sessions import add_context, copied_context, gathered, mark_kept
+from steplens.loaders.formats.shared.sessions import add_context, copied_context, gathered, mark_kept, side_call
 from steplens.loaders.formats.shared.usage import read_usage
 from steplens.model import Agent, Error, Json, Run, Usage
 
@@ -86,18 +86,13 @@ def _entries(lines: list[Fields]) -> Iterator[Entry]:
         elif kind in _MESSAGES or kind == "custom_message" or ("message" in line and "parentId" in line):
             entry = _entry(mapping(line.get("message")) or line)
         elif usage := _usage(line.get("usage")):
-            entry = _side_call(word(line, "kind") or "", usage, word(line, "model"))
+            entry = side_call(word(line, "kind") or "", usage, word(line, "model"))
         else:
             continue
         time = unix_time(line.get("timestamp") or dig(line, "message.timestamp"))
         yield replace(entry, raw=line, time=time)
         if entry.kind == "result" and (usage := _usage(dig(line, "message.usage"))):
-            yield replace(_side_call(word(line, "message.toolName") or "", usage, None), time=time)
-
-
-def _side_call(purpose: str, usage: Usage, model: str | None) -> Entry:
-    """What a tool or an extension spent, or pi itself to keep the cache warm."""
-    return Entry("note", purpose, seen="", name="Other model call", facts={"usage": usage, "model": model})
+            yield replace(side_call(word(line, "message.toolName") or "", usage, None), time=time)
 
 
 def _entry(message: Fields) -> Entry:

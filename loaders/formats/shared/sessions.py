@@ -8,7 +8,7 @@ from typing import Any
 from steplens.loaders.formats.shared.conversation import Entry, messages_of, with_gaps_named
 from steplens.loaders.formats.shared.loose import items
 from steplens.loaders.formats.shared.usage import amount
-from steplens.model import Action, Json, Run, Step, Summary, Unread
+from steplens.model import Action, Json, Run, Step, Summary, Unread, Usage
 from steplens.model.builder import RunBuilder
 from steplens.text import plural
 
@@ -48,6 +48,11 @@ def copied_context(entries: Sequence[Entry]) -> Entry:
     adds = tuple(message for entry in entries for message in entry.facts.get("adds") or messages_of(entry))
     text = "\n\n".join(entry.text for entry in entries if entry.text)
     return Entry("note", text, name="Copied context", facts={"adds": adds})
+
+
+def side_call(purpose: str, usage: Usage, model: str | None) -> Entry:
+    """What was spent outside the conversation, such as by a tool or to keep the cache warm."""
+    return Entry("note", purpose, seen="", name="Other model call", facts={"usage": usage, "model": model})
 
 
 def records_of(step: Step) -> list[Json]:

@@ -23,6 +23,8 @@ _RESULT_ROLES = ("tool-response", "tool-call")
 def generic_action(group: StepSpans, following: ModelCall | None) -> Action:
     """An action of any framework, given the next action's model call."""
     reply = _reply(group)
+    if group.tools and not reply.calls:  # The reply asked for them in its text, or the agent's code ran them.
+        reply = replace(reply, calls=tuple(map(_call, group.tools)), seen_calls="")
     resent = following.results if following else []
     by_id = {entry.call_id: entry for entry in resent if entry.call_id}
     in_order = len(resent) == len(reply.calls) and not by_id.keys() & {call.id for call in reply.calls}

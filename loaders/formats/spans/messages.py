@@ -135,11 +135,12 @@ def reply_of(span: Span) -> Entry | None:
 
 
 def _enclosed(response: Json) -> list[Json]:
-    """The messages inside a response of Gemini, Google ADK, Bedrock or LangChain."""
+    """The messages inside a response of Gemini, Google ADK, Bedrock or LangChain, or a Responses reply's items."""
     inner = first(response, "candidates", "generations")
     while isinstance(inner, list):
         inner = inner[0] if inner else None
-    return items(response) or [first(inner or response, "message", "output.message", "content")]
+    listed = items(response) or items(dig(response, "output"))
+    return listed or [first(inner or response, "message", "output.message", "content")]
 
 
 def _bare_call(call: dict[str, Json]) -> ToolCall | None:

@@ -87,3 +87,51 @@ def test_a_run_and_its_patch_are_one():
     outputs = whole.pop("outputs") | {"usage_metadata": {"input_tokens": 9, "output_tokens": 2}}
     run = load({"post": [whole], "patch": [{"id": whole["id"], "outputs": outputs}]})
     assert (run.turns[0].answer, totals(run).input_tokens) == ("3", 9)
+
+
+def test_the_command_lines_export():
+    def exported(one):
+        counts = {name: one.pop(name) for name in ("prompt_tokens", "completion_tokens") if name in one}
+        return {"run_id": one.pop("id"), "custom_metadata": one.pop("extra")["metadata"], "token_usage": counts} | one
+
+    run = load(as_lines(map(exported, trace(by_openai))))
+    assert (totals(run).input_tokens, len(run.actions[0].calls), run.model, run.warnings) == (300, 1, "gpt-4o", ())
+
+
+def test_a_patch_names_its_run_only_in_its_dotted_order():
+    started = by_openai(0, [ASKED], ANSWER, 9)
+    patch = {"dotted_order": "20260105T100000000000Zid0", "outputs": started.pop("outputs")}
+    assert load({"post": [started], "patch": [patch]}).turns[0].answer == "3"
+
+
+def test_a_reply_of_the_responses_api_that_has_only_its_items():
+    asked = {"type": "function_call", "call_id": "c1", "name": "crates", "arguments": '{"shelf": 1}'}
+    run = load([record(0, "llm", {"input": [ASKED]}, {"output": [asked]})])
+    assert [(call.name, call.arguments) for call in run.actions[0].calls] == [("crates", {"shelf": 1})]
+
+
+def test_a_tool_that_was_asked_for_in_plain_text_is_a_call():
+    runs = trace(by_openai)
+    runs[1] = by_openai(1, [ASKED], {"role": "assistant", "content": "Action: crates"}, 100)
+    action = load(runs).actions[0]
+    assert ([call.name for call in action.calls], action.observation) == (["crates"], "3 crates")
+
+
+@pytest.mark.parametrize("kept", [(0,), (0, 2)], ids=["root", "root and tool"])
+def test_a_trace_without_model_calls_is_read_from_its_roots_messages(kept):
+    run = load(as_lines([trace(by_openai)[place] for place in kept]))
+    assert [(turn.task, turn.answer) for turn in run.turns] == [("How many crates?", "3")]
+    assert (len(run.actions[0].calls), totals(run).input_tokens) == (1, 300)
+    assert "lacks this trace's model calls" in run.warnings[0]
+
+
+def test_a_bare_trace_among_whole_ones_keeps_its_input_tools_and_output():
+    root = record(0, "chain", {"question": "Which shelf?"}, {"answer": "The first."}, id="bare", trace_id="bare")
+    tool = record(1, "tool", {"shelf": 1}, None, id="t", trace_id="bare", parent_run_id="bare", error="No shelf")
+    whole, bare = load_all(as_lines([root, *trace(by_openai), tool]))
+    assert [(turn.task, turn.answer) for turn in bare.turns] == [("Which shelf?", "The first.")]
+    assert (bare.actions[0].results[0].failed, totals(bare).input_tokens, totals(whole).input_tokens) == (
+        True,
+        None,
+        300,
+    )

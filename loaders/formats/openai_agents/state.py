@@ -1,22 +1,25 @@
 """What `result.to_state().to_json()` gives, and `RunState.toJSON()` in JavaScript."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from steplens.loaders.formats.chat.content import result_of
 from steplens.loaders.formats.chat.dialects import entries_of
 from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of
-from steplens.loaders.formats.shared.loose import first, items, mapping, word
-from steplens.loaders.formats.shared.sessions import gathered
+from steplens.loaders.formats.shared.loose import decoded, first, items, mapping, word
+from steplens.loaders.formats.shared.sessions import attach, gathered
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.loaders.formats.shared.usage import read_usage
-from steplens.model import Json, Run, Usage
+from steplens.model import Agent, Json, Run, Usage
+
+_MAX_NESTED = 50
 
 
 def is_state(value: Json) -> bool:
     return "$schemaVersion" in mapping(value) and first(value, "model_responses", "modelResponses") is not None
 
 
-def run_of(state: Json) -> Run:
+def run_of(state: Json, depth: int = 0) -> Run:
     given = first(state, "original_input", "originalInput")
     entries = [Entry("task", given)] if isinstance(given, str) else entries_of(map(_item, items(given)))
     generated = items(first(state, "session_items") or first(state, "generated_items", "generatedItems"))
@@ -33,9 +36,27 @@ def run_of(state: Json) -> Run:
     for place, entry in enumerate(entries):  # The pieces of a reply must stay together.
         entry.reply_id = entries[place - 1].reply_id if entry.joins and entry.raw is None else str(place)
     system, steps = steps_of(gathered(entries))
-    stated = _usage(first(state, "context.usage")) or Usage()
+    for call_id, nested in _waiting_agents(state) if depth < _MAX_NESTED else ():
+        child = run_of(nested, depth + 1)
+        attach(
+            steps,
+            replace(child, agent=Agent(name=word(nested, "current_agent.name", "currentAgent.name"))),
+            call_id=call_id,
+        )
+    # A sub-agent shares the count of the run that called it.
+    stated = (None if depth else _usage(first(state, "context.usage"))) or Usage()
     run = assemble(steps, system_prompt=system, format="OpenAI Agents SDK state")
     return check_totals(run, input_tokens=stated.input_tokens, output_tokens=stated.output_tokens)
+
+
+def _waiting_agents(state: Json) -> Iterator[tuple[str | None, Json]]:
+    """The state of each agent that runs as a tool and waits for an approval, with its call. One that ended has none."""
+    calls = items(first(state, "last_processed_response.functions"))
+    found = [(word(call, "tool_call.call_id"), first(call, "agent_run_state")) for call in calls]
+    found += [
+        (key.rpartition(":")[2], decoded(text)) for key, text in mapping(first(state, "pendingAgentToolRuns")).items()
+    ]
+    return ((call_id, nested) for call_id, nested in found if is_state(nested))
 
 
 def _item(written: Json) -> dict[str, Json]:

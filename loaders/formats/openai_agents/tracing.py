@@ -3,7 +3,7 @@
 The span of a call to the Responses API has no messages, since OpenAI keeps those.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -34,13 +34,19 @@ class _Traced(NamedTuple):
 
 def span_in(record: Json) -> Fields:
     """The span that a record is or wraps, if any."""
-    found = (one for one in (record, dig(record, "span"), dig(record, "item")) if word(one, "object") == "trace.span")
-    return next(found, {})
+    return _exported(record, "trace.span")
+
+
+def _exported(record: Json, kind: str) -> Fields:
+    """A processor may put the export under any key, beside the name of the event or the time."""
+    return next((one for one in (record, *mapping(record).values()) if word(one, "object") == kind), {})
 
 
 def runs_of(records: list[Json]) -> list[Run]:
     spans = {word(span, "id"): span for span in map(span_in, records) if span}  # One that ends is written again.
-    headers = {word(record, "id"): record for record in records if word(record, "object") == "trace"}
+    headers = {word(header, "id"): header for record in records if (header := _exported(record, "trace"))}
+    turns = _turn_usages(spans)
+    spans |= {key: _with_usage(span, turns) for key, span in spans.items() if _type(span) in _CALLS}
     traces: dict[str | None, dict[str | None, list[Fields]]] = defaultdict(lambda: defaultdict(list))
     for span in sorted(spans.values(), key=lambda span: unix_time(span.get("started_at")) or 0):
         parent = word(span, "parent_id")
@@ -54,6 +60,26 @@ def runs_of(records: list[Json]) -> list[Run]:
             replace(run, metadata=facts, name=None if any(t.task for t in run.turns) else word(header, "workflow_name"))
         )
     return runs
+
+
+def _turn_usages(spans: dict[str | None, Fields]) -> dict[str | None, Json]:
+    """The usage of each turn that made one model call. Where a sub-agent ran, it includes that one's tokens."""
+    calls: Counter[str | None] = Counter()
+    for span in spans.values():
+        parent = word(span, "parent_id")
+        calls[parent] += _type(span) in _CALLS
+        if _type(host := spans.get(parent, {})) in _HOSTS and _type(span) in ("agent", "custom"):
+            calls[word(host, "parent_id")] += 1
+    turns = {key: span for key, span in spans.items() if word(span, "span_data.data.sdk_span_type") == "turn"}
+    return {key: dig(span, "span_data.data.usage") for key, span in turns.items() if calls[key] == 1}
+
+
+def _with_usage(call: Fields, turns: dict[str | None, Json]) -> Fields:
+    """The JavaScript SDK leaves the usage in the response, and without the response only the turn has it."""
+    response = next(iter(items(dig(call, "span_data.output"))), None)
+    stated = first(call, "span_data.usage", "span_data.response.usage") or dig(response, "usage")
+    usage = stated or turns.get(word(call, "parent_id"))
+    return call | {"span_data": call["span_data"] | {"usage": usage}} if usage else call
 
 
 def _type(span: Fields) -> str | None:
@@ -79,11 +105,13 @@ def _run(children: dict[str | None, list[Fields]], top: str | None, depth: int) 
     for span, agent in traced:
         if _type(span) in _CALLS:
             prompt = _prompt(span)
-            entries += _news(entries_of(prompt), is_first=reply is None)
+            entries += _news(entries_of(prompt), is_first=not prompts)
             reply = _reply(span, agent)
             prompts[id(reply.raw)] = prompt
             entries.append(reply)
-        elif _type(span) in ("function", "handoff") and reply is not None and reply.kind == "reply":
+        elif _type(span) in ("function", "handoff"):
+            if reply is None or reply.kind != "reply":  # A run that is resumed after an approval starts with its tool.
+                entries.append(reply := Entry("reply", facts={"speaker": agent}, raw=span | {"span_data": {}}))
             entries.append(_result(span, reply))
     system, steps = steps_of(entries)
     for span, _ in traced:
@@ -101,7 +129,7 @@ def _run(children: dict[str | None, list[Fields]], top: str | None, depth: int) 
         agent=Agent(name=next((agent for _, agent in traced if agent), None)),
         failure=failures[-1] if failures and is_failed else None,
         format="OpenAI Agents SDK trace",
-        warnings=(_NO_MESSAGES,) if not all(prompts.values()) else (),
+        warnings=(_NO_MESSAGES,) if not prompts or not all(prompts.values()) else (),
     )
 
 
@@ -137,7 +165,7 @@ def _reply(span: Fields, agent: str | None) -> Entry:
         calls=tuple(call for piece in pieces for call in piece.calls),
         time=unix_time(span.get("ended_at")),
         facts={
-            "usage": read_usage(first(data, "usage", "response.usage")),
+            "usage": read_usage(data.get("usage")),
             "model": word(data, "model", "response.model"),
             "request": read_request(data.get("model_config"), data.get("tools")),
             "speaker": agent,
@@ -173,7 +201,8 @@ def _result(span: Fields, reply: Entry) -> Entry:
     error = Error("ToolError", text or _cause(span)) if span.get("error") else None
     _end_at(reply, reply.raw, span)
     reply.facts.pop("answer", None)
-    if not first(reply.raw, "span_data.output", "span_data.response.output"):
+    is_written = first(reply.raw, "span_data.output", "span_data.response.output")
+    if not is_written or not reply.calls:
         call = replace(made, id=word(span, "id"))
         reply.calls += (call,)
     else:

@@ -13,11 +13,13 @@ from steplens.loaders.formats.chat.content import Body
 from steplens.loaders.formats.protocol import Fields, Hooks
 from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of
 from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unix_time, word
+from steplens.loaders.formats.shared.sessions import attach, unread_agents, what_is_left_out
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.loaders.formats.shared.usage import amount, read_usage, summed
 from steplens.model import Agent, Error, Json, Run, ToolCall, Usage
 
 _HISTORY, _SCREEN = "api_conversation_history.json", "ui_messages.json"
+_MESSAGES = ".messages.json"
 _SAMPLE = 5
 _MAX_UNCLOSED = 50
 _TYPED_WITHIN = 1000
@@ -34,6 +36,7 @@ _TOOLS = frozenset(
         *("ask_followup_question", "act_mode_respond", "new_task", "condense", "summarize_task", *_ANSWERS),
     }
 )
+_SPAWN = "spawn_agent"
 _FAILED = "The tool execution failed with the following error:"
 _EXIT_CODE = re.compile(r"Command failed with exit code [1-9]")
 
@@ -63,17 +66,38 @@ def read(value: Json, wrapper: Fields, file: File | None = None) -> list[Run]:
             found[0].raw, found[0].time = message, unix_time(message.get("ts"))
         entries += found
     _, steps = steps_of(entries)
+    spawned = [call for entry in entries for call in entry.calls if call.name == _SPAWN]
+    children = list(_sub_agents(file))
+    missing = len(spawned) - sum(child.agent.name is None for child in children)
+    for child in children:
+        task = next((turn.task for turn in child.turns), None)
+        caller = next((call for call in spawned if word(call.arguments, "task") == task), None)
+        attach(steps, child, call_id=caller.id if caller else None, time=child.actions[0].start)
+        spawned = [call for call in spawned if call is not caller]
     run = assemble(
         steps,
         system_prompt=word(value, "system_prompt"),
         agent=Agent(name="Cline", model=None if any(step.model for step in steps) else _model(file)),
         format="Cline task",
+        unread=unread_agents(steps, missing),
+        warnings=what_is_left_out(steps, missing_agents=missing, unread_lines=0),
         metadata={"session_id": session} if (session := word(value, "sessionId")) else {},
     )
     stated = summed(usage for _, usage in requests) or Usage()
     return [
         check_totals(run, input_tokens=stated.input_tokens, output_tokens=stated.output_tokens, cost=stated.cost_usd)
     ]
+
+
+def _sub_agents(file: File | None) -> Iterator[Run]:
+    """The CLI keeps sub-agents' and teammates' messages beside the session's own, which have the folder's name."""
+    if file is None or file.path.name != f"{file.path.parent.name}{_MESSAGES}":
+        return
+    for other in file.glob(f"*{_MESSAGES}"):
+        written = next(iter(other.values()), None) if other.path != file.path else None
+        if claims(written) and (child := read(written, {})[0]).actions:
+            name = other.path.name.partition("__")[0] if word(written, "agent") == "teammate" else None
+            yield replace(child, agent=Agent(name=name), metadata={})
 
 
 def _reply(message: Fields, usage: Usage | None, following: Body) -> Entry:
@@ -209,7 +233,8 @@ def _is_side_file(file: File, opened: PurePosixPath) -> bool:
         return bool(file.glob(_HISTORY))
     session = file.path.parent.name
     is_bookkeeping = file.path.name in (f"{session}.json", f"{session}.compaction.json", "hooks.jsonl")
-    return is_bookkeeping and bool(file.glob(f"{session}.messages.json"))
+    is_sub_agent = file.path.name.endswith(_MESSAGES) and file.path.name != f"{session}{_MESSAGES}"
+    return (is_bookkeeping or is_sub_agent) and bool(file.glob(f"{session}{_MESSAGES}"))
 
 
 HOOKS = Hooks(read_in_file=read, is_side_file=_is_side_file)

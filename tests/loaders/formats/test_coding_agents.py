@@ -267,3 +267,21 @@ def test_the_input_count_of_clines_cli_is_the_whole_prompt():
     asked = {"id": "1", "role": "user", "content": '<user_input mode="act">Count jars</user_input>'}
     run = load({"sessionId": "s", "messages": [asked, reply]})
     assert (run.turns[0].task, totals(run).input_tokens, totals(run).cached_tokens) == ("Count jars", 100, 70)
+
+
+def cline_session(task, *spawned, **fields):
+    calls = [{"type": "tool_use", "id": one, "name": "spawn_agent", "input": {"task": one}} for one in spawned]
+    facts = {"role": "assistant", "modelInfo": {"id": "gpt-4o"}, "metrics": {"inputTokens": 100, "outputTokens": 5}}
+    replies = [facts | {"content": [block]} for block in calls or [{"type": "text", "text": "Done."}]]
+    return {"sessionId": task, "messages": [{"id": "m", "role": "user", "content": task}, *replies], **fields}
+
+
+def test_clines_sub_agents_are_nested_under_the_calls_that_gave_their_tasks(tmp_path):
+    lead = write(tmp_path / "s1/s1.messages.json", cline_session("Count.", "Barn.", "Shed.", "Loft."))
+    write(tmp_path / "s1/agent_a.messages.json", cline_session("Shed.", agent="subagent"))
+    write(tmp_path / "s1/agent_b.messages.json", cline_session("Barn.", agent="subagent"))
+    (run,) = load_all(tmp_path)
+    tasks = [[child.turns[0].task for child in action.children] for action in run.actions]
+    assert tasks == [["Barn."], ["Shed."], []]
+    assert (totals(run).input_tokens, run.unread.agents) == (500, 1)
+    assert totals(load(lead)).input_tokens == 500

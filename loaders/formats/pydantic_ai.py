@@ -1,11 +1,12 @@
-"""pydantic-ai's messages, as `result.all_messages_json()` writes them."""
+"""pydantic-ai's messages, as `result.all_messages_json()` writes them, or as their reprs."""
 
+import re
 from collections.abc import Iterator
 
 from steplens.loaders.formats.chat.content import image_of
 from steplens.loaders.formats.protocol import Fields
 from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of, unknown_kinds
-from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unix_time, word
+from steplens.loaders.formats.shared.loose import decoded, first, from_repr, items, mapping, unix_time, word
 from steplens.loaders.formats.shared.usage import read_usage
 from steplens.model import Error, Image, Json, Run, ToolCall, Usage
 from steplens.model.describe import as_text
@@ -15,21 +16,31 @@ _RETURNS = ("tool-return", "builtin-tool-return")
 _RETRIES = ("retry-prompt", "retry-feedback")
 _IN_REPLY = ("text", "thinking", "file", *_CALLS)
 _BOOKKEEPING = ("instruction", "tool-availability", "capability", "model-settings")
+_CLASSES = {"ModelRequest": "request", "ModelResponse": "response"}
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _URL_SAFE = str.maketrans("-_", "+/")
 
 
 def claims(value: Json) -> bool:
     return any(
-        word(message, "kind") in ("request", "response") and word(part, "part_kind")
-        for message in items(value)[:2]
-        for part in items(dig(message, "parts"))[:1]
+        word(message, "kind") in ("request", "response") and word(part, "part_kind", "_type")
+        for message in map(_message, items(value)[:2])
+        for part in items(message.get("parts"))[:1]
     )
+
+
+def _message(written: Json) -> Fields:
+    """A repr has the kind of a message, and of each part, as the name of its class."""
+    is_repr = isinstance(written, str) and written.startswith(tuple(_CLASSES))
+    message = mapping(from_repr(written) if is_repr else written)
+    return message | {"kind": kind} if (kind := _CLASSES.get(word(message, "_type") or "")) else message
 
 
 def read(value: Json, wrapper: Fields) -> list[Run]:
     entries: list[Entry] = []
     reply = Entry("reply")
-    for message in map(mapping, value):
+    messages = list(map(_message, value))
+    for message in messages:
         parts = list(map(mapping, items(message.get("parts"))))
         is_response = message.get("kind") == "response"
         found = [_reply(message, parts)] if is_response else []
@@ -42,7 +53,7 @@ def read(value: Json, wrapper: Fields) -> list[Run]:
             found[0].raw = message
         entries += found
     system, steps = steps_of(entries)
-    instructions = next(filter(None, (word(message, "instructions") for message in value)), None)
+    instructions = next(filter(None, (word(message, "instructions") for message in messages)), None)
     run = assemble(
         steps,
         system_prompt="\n\n".join(filter(None, (system, instructions))) or None,
@@ -53,7 +64,8 @@ def read(value: Json, wrapper: Fields) -> list[Run]:
 
 
 def _kind(part: Fields) -> str:
-    return word(part, "part_kind") or "part"
+    name = (word(part, "_type") or "").removesuffix("Part")
+    return word(part, "part_kind") or _BETWEEN_WORDS.sub("-", name).lower() or "part"
 
 
 def _reply(message: Fields, parts: list[Fields]) -> Entry:

@@ -14,3 +14,16 @@ def test_an_output_that_was_sent_back_is_no_answer():
 
 def test_a_retry_whose_reply_is_missing_is_shown():
     assert load([ASKED, RETRY]).steps[1].text == "Give a number"
+
+
+def test_messages_saved_as_reprs():
+    texts = [
+        "ModelRequest(parts=[UserPromptPart(content='How many jars?')])",
+        "ModelResponse(parts=[ToolCallPart(tool_name='jars', args={}, tool_call_id='a')], "
+        "usage=RequestUsage(input_tokens=50, output_tokens=4), model_name='gpt-4o')",
+        "ModelRequest(parts=[ToolReturnPart(tool_name='jars', content='912', tool_call_id='a')])",
+        "ModelResponse(parts=[TextPart(content='912 jars.')], model_name='gpt-4o')",
+    ]
+    run = load(texts)
+    assert [(turn.task, turn.answer) for turn in run.turns] == [("How many jars?", "912 jars.")]
+    assert (run.actions[0].observation, run.actions[0].usage.input_tokens) == ("912", 50)

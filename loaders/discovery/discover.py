@@ -1,5 +1,6 @@
 """Finds the runs in a JSON value by its structure, whatever they are wrapped in."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby, pairwise
@@ -22,6 +23,9 @@ from steplens.model.describe import as_text
 _MAX_COMPARED = 8
 """How many members of one container are compared with the others."""
 _MAX_MISSES = 200
+_MAX_ROW_MISSES = 2
+_OTHER_SIGNS = ("from", "completion", "question", "traj", "tool", "call", "plan", "output", "Model")
+"""For the rarer forms of chats and steps, whose files need not have any of their format's signs."""
 _SHORT_RECORD = 500
 _LARGE_FIELD = 20_000
 
@@ -30,7 +34,7 @@ def discover(value: Json, depth: int = 0) -> list[Found]:
     if depth > MAX_DEPTH:
         raise too_deep()
     if isinstance(value, str):
-        inner = _decoded(value)
+        inner = _decoded(value) if _may_hold_run(value) else value
         return [] if inner is value else discover(inner, depth + 1)
     if not value or not isinstance(value, list | dict):
         return []
@@ -41,6 +45,13 @@ def discover(value: Json, depth: int = 0) -> list[Found]:
     if isinstance(value[0], str) and (decoded := _decoded_items(value)) is not value:
         return discover(decoded, depth + 1)
     return _in_items(value, depth)
+
+
+def _may_hold_run(text: str) -> bool:
+    """A field's text is often a tool's data, which is not worth parsing. Only a plugin's words are unknown."""
+    if not starts_value(text):
+        return False
+    return any(sign in text for sign in (*formats.SIGNS, *_OTHER_SIGNS)) or bool(formats.plugins())
 
 
 def _claimed(value: Json) -> list[Found]:
@@ -125,20 +136,39 @@ def _in_order(members: Iterable[tuple[Key, Json]], by_key: dict[Key, list[Found]
 
 
 def _in_members(members: Iterable[tuple[Key, Json]], depth: int) -> dict[Key, list[Found]]:
-    """Once many short records with the same keys have held no run, the rest of their kind are passed over."""
+    """Once many short records with the same keys have held no run, the rest of their kind are passed over.
+
+    A few are enough if they are rows of a table, which has plain cells and so no place for a run but the row itself.
+    """
     by_key = {}
     misses: dict[tuple[str, ...], int] = {}
+    rows: Counter[tuple[tuple[str, ...], tuple[type | None, ...]]] = Counter()
     for key, item in members:
         kind = tuple(item) if isinstance(item, dict) else ()
         if not isinstance(item, dict | list | str):
             continue
         if misses.get(kind, 0) > _MAX_MISSES and len(str(item)) < _SHORT_RECORD:
             continue
+        cells = _cell_types(item) if kind and misses.get(kind, 0) > 0 else None
+        if cells is not None:
+            rows[kind, cells] += 1
+            if rows[kind, cells] > _MAX_ROW_MISSES:
+                continue
         if found := discover(item, depth + 1):
             by_key[key], misses[kind] = found, -MAX_ITEMS
         elif kind:
             misses[kind] = misses.get(kind, 0) + 1
     return by_key
+
+
+def _cell_types(record: Json) -> tuple[type | None, ...] | None:
+    """The type of each value that is not empty. None if any is a list or an object, or the text of one."""
+    types = []
+    for cell in record.values():
+        if isinstance(cell, dict | list) or (isinstance(cell, str) and starts_value(cell)):
+            return None
+        types.append(type(cell) if cell else None)
+    return tuple(types)
 
 
 def _is_empty_run(key: Key, item: Json, other_key: Key, other: Json, found: list[Found], *, several: bool) -> bool:

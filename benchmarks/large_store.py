@@ -24,15 +24,14 @@ def eval_name(number):
 
 
 def generate(where, count):
-    """Evals of `EVAL_RUNS` runs, each in its own file, with the same tasks and set-ups."""
+    """Evals of `EVAL_RUNS` runs, with the same tasks and set-ups. Each run came from a file of its own."""
+    originals = json.loads(EVAL_FILE.read_bytes())
     with tempfile.TemporaryDirectory() as folder:
-        originals = json.loads(EVAL_FILE.read_bytes())
+        (runs := Path(folder, "runs")).mkdir()
         for number, run in enumerate(islice(cycle(originals), EVAL_RUNS)):
-            own = {**run, "trial": number // len(originals)}
-            Path(folder, f"{number}.json").write_text(json.dumps(own))
-        subprocess.run(
-            [STEPLENS, "add", folder, "--eval", eval_name(0), "--store", where], check=True, capture_output=True
-        )
+            (runs / f"{number}.json").write_text(json.dumps({**run, "trial": number // len(originals)}))
+        add = STEPLENS, "add", runs, "--eval", eval_name(0), "--store", where
+        subprocess.run(add, check=True, capture_output=True)
     with Store(where) as store:
         store.tables.refresh()
         repeat_eval(store, count // EVAL_RUNS)
@@ -55,6 +54,8 @@ def repeat_eval(store, times):
             elif table is schema.runs or "run_id" in table.c:
                 _copy(connection, table, copies, true())
         connection.execute(schema.changes.update().values(total=schema.changes.c.total + 1))
+        if store.db.is_postgresql:
+            connection.exec_driver_sql("ANALYZE")  # As autovacuum would, a little later.
         connection.commit()
         connection.invalidate()
 
@@ -80,7 +81,8 @@ def _copy(connection, table, copies, which):
             return func.replace(column, eval_name(0), copies.c.name)
         return column
 
-    has_rows = select(first.alias()).exists()
-    # An outer join keeps the copies as the outer loop, so that rows lie in the order in which they were added.
-    rows = select(*map(copied, first.c)).select_from(copies.outerjoin(first, true())).where(has_rows)
-    connection.execute(table.insert().from_select(table.c.keys(), rows))
+    if connection.scalar(select(func.count()).select_from(first)):
+        # An outer join fixes the order of the loops. Rows lie as they were added, unless the table sorts them by id.
+        outer, inner = (copies, first) if table.dialect_options["sqlite"]["with_rowid"] else (first, copies)
+        rows = select(*map(copied, first.c)).select_from(outer.outerjoin(inner, true()))
+        connection.execute(table.insert().from_select(table.c.keys(), rows))

@@ -24,10 +24,13 @@ _ZSTD, _ZIPFILE = (
     ("compression.zstd", "zipfile") if sys.version_info >= (3, 14) else ("backports.zstd", "backports.zstd.zipfile")
 )
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\x00": "lzma", b"\x28\xb5\x2f\xfd": _ZSTD}
+_MEASURERS = {"gzip": "zlib_ng.gzip_ng"}
+"""Several times as quick, but it drops the last piece before a damaged place, so it is not used to read."""
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _OFFICE_PARTS = (b"[Content_Types].xml", b"_rels/", b"docProps/", b"xl/")
 """A workbook is a zip archive too. Its first entry, whose name starts at byte 30, is one of these."""
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
+_ARCHIVE_MODULES = ("tarfile", "zlib_ng")
 
 
 class LimitError(InputError):
@@ -89,12 +92,11 @@ class Unpacker:
 
     def _decompress(self, stream: IO[bytes], module: str) -> Iterator[tuple[str, IO[bytes]]]:
         """Measures first, keeping nothing, so that a small file that unpacks to something huge costs no memory."""
-        open_ = import_module(module).open
         start = stream.tell()
-        for chunk in self._chunks(open_(stream)):
+        for chunk in self._chunks(import_module(_MEASURERS.get(module, module)).open(stream)):
             self._spend(len(chunk))
         stream.seek(start)
-        yield "", open_(stream)
+        yield "", import_module(module).open(stream)
 
     def _database(self, head: bytes, stream: IO[bytes], layer: int) -> Iterator[bytes]:
         """The sessions in opencode's database. Of any other just the head, by which it is refused."""
@@ -214,7 +216,7 @@ class Unpacker:
 
 def _is_damage(error: Exception) -> bool:
     """A disk's own errors have a number."""
-    is_archives = type(error).__name__ in ("BadZipFile", "ZstdError") or type(error).__module__ == "tarfile"
+    is_archives = type(error).__name__ in ("BadZipFile", "ZstdError") or type(error).__module__ in _ARCHIVE_MODULES
     return is_archives or (isinstance(error, _DAMAGE) and getattr(error, "errno", None) is None)
 
 

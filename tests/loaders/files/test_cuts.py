@@ -86,6 +86,13 @@ def test_what_a_crash_leaves_after_the_cut(tail, indent):
     assert run.warnings
 
 
+def test_a_gzip_file_that_is_damaged_midway():
+    whole, rest = as_json(dump(6))[:-40], gzip.compress(b"more")
+    run = load(gzip.compress(whole) + rest[:10] + b"\xff" * 20)
+    assert len(run.steps) == 6
+    assert "The archive is cut off or damaged" in " ".join(run.warnings)
+
+
 def test_a_cut_gzip_file():
     data = gzip.compress(as_json(fixture("1.26.0/code_mixed.succinct.json")))
     run = load(data[:-300])

@@ -60,13 +60,16 @@ def shows_failure(text: str) -> bool:
         text = text.removeprefix(_LOGS).removeprefix(_LAST_OUTPUT)
     elif _is_failed_object(text):
         return True
-    if code := _CODE_AT_START.match(text[:_EDGE]) or _CODE_AT_END.search(text[-_EDGE:]):
+    start, end = text[:_EDGE], text[-_EDGE:]
+    if code := _CODE_AT_START.match(start) or (("code" in end or "Code" in end) and _CODE_AT_END.search(end)):
         return int(code[1]) != 0
-    return _FAILURE.match(text[:_EDGE]) is not None
+    return _FAILURE.match(start) is not None
 
 
 def _printed_objects(logs: str) -> list[str]:
     """What code printed first and last, after any caption such as "Result: "."""
+    if "{" not in logs and "=" not in logs:
+        return []
     starts = [match.end() - 1 for match in _PRINTED_OBJECT.finditer(f"\n{logs}")]
     return [logs[start:] for start in {*starts[:1], *starts[-1:]}]
 

@@ -9,7 +9,7 @@ _WINDOW = 3000
 _WORD_CHARACTERS = frozenset(string.ascii_letters + string.digits + "_")
 _WORD_BYTES = bytes(byte if chr(byte) in _WORD_CHARACTERS else 32 for byte in range(256))
 _UNIT = re.compile(r"[A-Za-z]{1,4}\b", re.ASCII)
-_BEFORE_UNIT = re.compile(rb"\b(\d+)[A-Za-z]{1,4} ")
+_BEFORE_UNIT = re.compile(rb" (\d++)[A-Za-z]{1,4}+(?= )")
 _WINDOWS_PATH = re.compile(
     r"(\b[A-Za-z]:(?:(?:\\{2,}[\w.$~-]+(?: [\w.()-]+)*(?=\\\\))*\\{2,}[\w.$~-]+"
     r"|(?!\\n(?![a-z]))(?:\\[\w.$~-]+(?: [\w.()-]+)*(?=\\))*\\[\w.$~-]+))"
@@ -82,7 +82,7 @@ class Finder:
         spaced, start = _spaced(text), 0
         while start < len(text):
             stop = spaced.find(b" ", min(start + _WINDOW, len(text)))
-            window = spaced[start : stop + 1]
+            window = b" " + spaced[start : stop + 1]
             for word in self._words.intersection(window.split() + _BEFORE_UNIT.findall(window)):
                 for value in self._filed[word]:
                     if value not in found:

@@ -266,7 +266,7 @@ def _texts(values: Iterable[WrittenValue]) -> Iterator[str]:
 def _excerpt(text: str, forms: set[str]) -> tuple[str, str, str] | None:
     """None if the text has it only with other accents or escapes."""
     patterns = (r"(?:\\[nrt]|[\W_]){1,12}".join(map(_word_pattern, form.split())) for form in sorted(forms))
-    found = re.search(rf"(?<![^\W_])(?<!\d\.)(?:{'|'.join(patterns)})(?!\d|\.\d|(?<=[a-z])[a-z])", text, re.IGNORECASE)
+    found = re.search(rf"(?<![^\W_])(?<!\d\.)(?i:{'|'.join(patterns)})(?!\d|\.\d|(?<=[A-Za-z])[A-Za-z])", text)
     if found is None:
         return None
     start, stop = found.span()

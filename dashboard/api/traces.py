@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from steplens.dashboard.api.routing import RECORDING_BYTES, Endpoint, decompressed, parse_json
+from steplens.dashboard.api.routing import RECORDING_BYTES, Endpoint, decompressed, parse_json, sender_of
 from steplens.dashboard.receiver import Receiver
 from steplens.errors import MAX_DEPTH, InputError
 from steplens.loaders.files.cursor import nests_within
@@ -26,6 +26,8 @@ _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _TRACE_ID = re.compile("(?!0+$)[0-9a-f]{32}")
 _SPAN_ID = re.compile("(?!0+$)[0-9a-f]{16}")
 _RETRY_SECONDS = 1
+_NO_IDS = "A span needs a trace id of 16 bytes, and its own id of 8."
+_NOT_OWN = "A recorder's token can add spans only to the traces that it began."
 
 
 def routes(receiver: Receiver) -> list[Route]:
@@ -34,11 +36,11 @@ def routes(receiver: Receiver) -> list[Route]:
             body = decompressed(body, gzip=_encoding(request) == "gzip")
         spans = list(_from_json(body) if _media_type(request) == _JSON else _from_protobuf(body))
         valid = list(filter(_has_ids, spans))
-        receiver.take(valid)
+        rejected = {_NO_IDS: len(spans) - len(valid), _NOT_OWN: receiver.take(valid, sender_of(request))}
         response = service.ExportTraceServiceResponse()
-        if len(valid) < len(spans):
-            response.partial_success.rejected_spans = len(spans) - len(valid)
-            response.partial_success.error_message = "A span needs a trace id of 16 bytes, and its own id of 8."
+        if any(rejected.values()):
+            response.partial_success.rejected_spans = sum(rejected.values())
+            response.partial_success.error_message = " ".join(why for why, count in rejected.items() if count)
         return _answer(request, 200, response)
 
     async def handle(request: Request) -> Response:

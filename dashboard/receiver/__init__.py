@@ -2,7 +2,7 @@
 
 The spans of a trace go into a log in the store, to which any server may add. Logs are merged and split until each
 holds one conversation. Its run is built from all of its spans, as it would be from a file, so the order in which they
-came doesn't matter.
+came doesn't matter. Spans that only lengthen a long run are appended to it, with the same result: see growing.py.
 """
 
 import threading
@@ -12,8 +12,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from steplens.dashboard.receiver.extending import RunExtender
 from steplens.dashboard.receiver.logs import LogEditor
-from steplens.dashboard.receiver.updating import RunUpdate, is_quiet
+from steplens.dashboard.receiver.updating import QUIET_AFTER, RunUpdate, is_quiet
 from steplens.loaders.formats.spans.exports import span_of
 from steplens.loaders.formats.spans.span import SESSION, USER, WORK, Span
 from steplens.model import Json
@@ -29,28 +30,29 @@ class Receiver:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._logs = LogEditor(store.spans)
+        self._extender = RunExtender(store, self._logs, QUIET_AFTER)
         self._building = threading.Lock()
         self._arrived = threading.Event()
 
-    def take(self, records: Iterable[dict[str, Json]]) -> None:
-        """Store the spans. Those of a trace in which no agent has been seen are dropped."""
+    def take(self, records: Iterable[dict[str, Json]], sender: str | None = None) -> int:
+        """Store the spans. Those of a trace in which no agent has been seen are dropped.
+
+        `sender` names a recorder's token. Returns how many spans were refused, since their traces are another's.
+        """
         traces: dict[str, list[Span]] = defaultdict(list)
         for span in map(span_of, records):
-            traces[span.trace].append(span if span.kind in WORK else _outline(span))
+            traces[span.trace].append(kept_span(span))
         known = self._store.spans.logs_of(list(traces))
-        ended = []
-        for trace, spans in traces.items():
-            if trace not in known and not any(map(_is_of_agent, spans)):
-                continue
-            self._logs.append(trace, known.get(trace), spans)
-            if any(not span.parent and span.kind != "LLM" for span in spans):
-                ended.append(trace)
+        kept = {trace: spans for trace, spans in traces.items() if trace in known or any(map(_is_of_agent, spans))}
+        refused = [kept.pop(trace) for trace in self._logs.append(kept, sender)]
         self._arrived.set()
-        # A program that has flushed its last spans may look for the run at once.
-        if ended:
+        ended = [trace for trace, spans in kept.items() if any(map(_ends_trace, spans))]
+        # A program that has flushed its last spans may look for the run at once. No sender waits for a backlog.
+        if 0 < len(ended) <= _BUILT_AT_ONCE and self._store.spans.backlog() <= _BUILT_AT_ONCE:
             with self._building:
-                logs = self._store.spans.logs_of(ended[:_BUILT_AT_ONCE]).values()
+                logs = self._store.spans.logs_of(ended).values()
                 self._update([row for row in self._store.spans.rows(logs) if row.built < row.length])
+        return sum(map(len, refused))
 
     def follow(self) -> None:
         """Never returns. Slow building makes for longer pauses, so that the server stays quick."""
@@ -68,24 +70,36 @@ class Receiver:
         for start in range(0, len(pending), _LOGS_IN_A_PASS):
             with self._building:
                 self._update(self._store.spans.rows(pending[start : start + _LOGS_IN_A_PASS]))
+        with self._building:
+            self._extender.drop_old()
         self._store.spans.drop_old_logs()
         self._store.span_hashes.drop_old()
 
     def _update(self, rows: list[LogRow]) -> None:
-        changed = {row.id for row in rows if row.built < row.length or is_quiet(row)}
+        changed: dict[str | None, set[str]] = defaultdict(set)
         for row in rows:
-            if row.id not in changed:
+            if is_quiet(row):
+                changed[row.sender].add(row.id)
+            elif row.built == row.length:
                 self._store.spans.keep_alive(row)
-        if changed:
-            RunUpdate(self._store, self._logs).run(changed)
+            elif not self._extender.extend(row):
+                changed[row.sender].add(row.id)
+        for log_ids in changed.values():  # Traces of different senders must not meet.
+            RunUpdate(self._store, self._logs, self._extender).run(log_ids)
+
+
+def _ends_trace(span: Span) -> bool:
+    return not span.parent and span.kind != "LLM"
 
 
 def _is_of_agent(span: Span) -> bool:
     return span.kind in WORK or (span.kind == "CHAIN" and not span.parent)
 
 
-def _outline(span: Span) -> Span:
-    """A span that only links others, with just whose it is. The input of a trace's root may be the task."""
+def kept_span(span: Span) -> Span:
+    """Of a span that only links others, just whose it is. The input of a trace's root may be the task."""
+    if span.kind in WORK:
+        return span
     kept = {name: span.attributes[name] for name in (*SESSION, *USER) if name in span.attributes}
     if not span.parent and span.input is not None:
         kept["input.value"] = span.input

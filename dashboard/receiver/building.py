@@ -10,7 +10,8 @@ from steplens.errors import MAX_DEPTH
 from steplens.loaders.formats.shared.loose import dig, items
 from steplens.loaders.formats.spans.runs import NO_AGENT_SPAN, run_of
 from steplens.loaders.formats.spans.span import Span
-from steplens.loaders.formats.spans.stretches import Stretch, runs_of
+from steplens.loaders.formats.spans.stretches import Stretch, runs_of, stretches_of
+from steplens.loaders.formats.spans.tree import traces
 from steplens.model import Action, Run, Step, Task
 from steplens.store import Store, child_id
 from steplens.store.spans import Move
@@ -27,25 +28,31 @@ class Outline(NamedTuple):
     stretches: list[Stretch]
 
 
+def outline_of(spans: list[Span]) -> Outline:
+    roots = traces(sorted(spans, key=lambda span: span.id))
+    return Outline(spans, roots, stretches_of(roots))
+
+
+def runs_in(outline: Outline, joined: Iterable[list[_Key]] | None, *, is_quiet: bool) -> list[Run]:
+    ended = {root.trace for root in outline.roots if _has_ended(root)}
+    return [_with_state(run_of(invocations), ended, is_quiet) for invocations in runs_of(outline.stretches, joined)]
+
+
 def build(
     store: Store, before: dict[str, _Key], outline: Outline, joined: Iterable[list[_Key]], *, is_quiet: bool
 ) -> tuple[dict[str, _Key], dict[str, Run], Move]:
     """The arguments of `SpanLogs.publish`. `before` has one span of each earlier run, by which its id is passed on."""
-    spans, roots, stretches = outline
-    parents = {_key(span): f"{span.trace} {span.parent}" for span in spans if span.parent}
-    parents |= {_key(child): _key(span) for root in roots for span in root.walk() for child in span.children if span.id}
-    ended = {root.trace for root in roots if _has_ended(root)}
-    runs = [_with_state(run_of(invocations), ended, is_quiet) for invocations in runs_of(stretches, joined)]
-    places = _Places(runs, parents)
+    runs = runs_in(outline, joined, is_quiet=is_quiet)
+    places = Places(runs, outline)
 
     inherited: dict[int, str] = {}
     for run_id, key in before.items():
         if place := places.find([key]):
-            inherited.setdefault(place[0], run_id)
+            inherited.setdefault(place.run, run_id)
     ids = [inherited.get(index) or secrets.token_hex(8) for index in range(len(runs))]
     after, changed = {}, {}
     for run_id, run in zip(ids, runs, strict=True):
-        after[run_id] = next((key for step in run.steps for key in _keys(step)), "")
+        after[run_id] = next((key for step in run.steps for key in span_keys(step)), "")
         # A run that a user has deleted stays away.
         if run_id not in before or (run_id in store and (run is runs[-1] or not _is_stored(store, run_id, run))):
             changed[run_id] = run
@@ -61,7 +68,7 @@ def _key(span: Span) -> _Key:
     return f"{span.trace} {span.id}"
 
 
-def _keys(step: Step) -> list[_Key]:
+def span_keys(step: Step) -> list[_Key]:
     shown = [step.raw] if isinstance(step, Task) else items(dig(step.raw, "spans"))
     return [f"{span['trace_id']} {span['span_id']}" for span in shown if span]
 
@@ -75,8 +82,8 @@ def _has_ended(root: Span) -> bool:
 def _with_state(run: Run, ended: set[str], is_quiet: bool) -> Run:
     if run.outcome == "crashed":
         return replace(run, state="failed")
-    latest = next((key for step in reversed(run.steps) for key in _keys(step)), "")
-    agent_has_ended = bool(_keys(run.step(run.turns[-1].first)))
+    latest = next((key for step in reversed(run.steps) for key in span_keys(step)), "")
+    agent_has_ended = bool(span_keys(run.step(run.turns[-1].first)))
     if latest.partition(" ")[0] in ended or (run.outcome != "unfinished" and (agent_has_ended or is_quiet)):
         return replace(run, state="finished")
     return replace(run, state="lost") if is_quiet else _running(run)
@@ -92,20 +99,31 @@ def _running(run: Run) -> Run:
     return replace(run, steps=(*run.steps[:-1], last), state="running", warnings=warnings)
 
 
-class _Places:
-    """The step that each span is part of: which run, the rest of a sub-agent's id, that agent's run, the position."""
+class Place(NamedTuple):
+    run: int
+    """Its index among the runs."""
+    within: str
+    """The rest of a sub-agent's id."""
+    member: Run
+    position: int
 
-    def __init__(self, runs: list[Run], parents: dict[_Key, _Key]) -> None:
-        self._parents = parents
+
+class Places:
+    """The step that each span is part of."""
+
+    def __init__(self, runs: list[Run], outline: Outline) -> None:
+        in_trees = (span for root in outline.roots for span in root.walk() if span.id)
+        self._parents = {_key(span): f"{span.trace} {span.parent}" for span in outline.spans if span.parent}
+        self._parents |= {_key(child): _key(span) for span in in_trees for child in span.children}
         self._places = {
-            key: (index, within, member, step.position)
+            key: Place(index, within, member, step.position)
             for index, run in enumerate(runs)
-            for within, member in _family(run, "")
+            for within, member in family(run)
             for step in member.steps
-            for key in _keys(step)
+            for key in span_keys(step)
         }
 
-    def find(self, keys: Iterable[_Key]) -> tuple[int, str, Run, int] | None:
+    def find(self, keys: Iterable[_Key]) -> Place | None:
         """A call's span may have become the inner layer of one that came later, so those above it count too."""
         keys = list(keys)
         for _ in range(MAX_DEPTH):
@@ -115,18 +133,18 @@ class _Places:
         return None
 
 
-def _family(run: Run, within: str) -> Iterator[tuple[str, Run]]:
+def family(run: Run, within: str = "") -> Iterator[tuple[str, Run]]:
     yield within, run
     for action in run.actions:
         for index, child in enumerate(action.children):
-            yield from _family(child, child_id(within, action.position, index))
+            yield from family(child, child_id(within, action.position, index))
 
 
-def _moved(store: Store, places: _Places, ids: list[str], run_id: str, position: int) -> tuple[str, int] | None:
+def _moved(store: Store, places: Places, ids: list[str], run_id: str, position: int) -> tuple[str, int] | None:
     """Where a step of a stored run is in the new runs. A task has no span until its agent ends."""
     steps = store.get(run_id).steps[position - 1 : position + 1]
     is_task = bool(steps) and isinstance(steps[0], Task)
-    place = places.find(key for step in steps[: 2 if is_task else 1] for key in _keys(step))
+    place = places.find(key for step in steps[: 2 if is_task else 1] for key in span_keys(step))
     if place is None:
         return None
     index, within, member, found = place

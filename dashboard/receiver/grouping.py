@@ -13,8 +13,9 @@ from steplens.loaders.formats.spans.tree import call_marks
 from steplens.store.span_hashes import TraceHashes
 
 
-def hashes_of(spans: list[Span], stretches: list[Stretch]) -> dict[str, TraceHashes]:
+def hashes_of(spans: list[Span], stretches: list[Stretch], *, is_excerpt: bool = False) -> dict[str, TraceHashes]:
     """For each trace, its fingerprints, and the calls that another instrumentor may have traced as well."""
+    note = {"excerpt": True} if is_excerpt else {}
     fingerprints: dict[str, list[Fingerprint]] = defaultdict(list)
     for stretch in stretches:
         fingerprints[trace_of(stretch.fingerprint.key)].append(stretch.fingerprint)
@@ -26,11 +27,16 @@ def hashes_of(spans: list[Span], stretches: list[Stretch]) -> dict[str, TraceHas
                     calls[span.trace][digest(mark, second)].append(digest(span.name)[:8])
     return {
         trace: TraceHashes(
-            json.dumps({"fingerprints": [asdict(each) for each in fingerprints[trace]], "calls": named}),
+            json.dumps({**note, "fingerprints": [asdict(each) for each in fingerprints[trace]], "calls": named}),
             frozenset(named).union(*(each.marks for each in fingerprints[trace])),
         )
         for trace, named in calls.items()
     }
+
+
+def is_of_excerpt(body: str) -> bool:
+    """Such hashes lack some of the trace's calls and content, and are made again before they are compared."""
+    return body.startswith('{"excerpt"')
 
 
 def grouped(hashes: dict[str, str]) -> tuple[list[list[str]], list[set[str]]]:

@@ -5,11 +5,10 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
-from steplens.dashboard.receiver.building import Outline, build
-from steplens.dashboard.receiver.grouping import grouped, hashes_of, united
+from steplens.dashboard.receiver.building import Outline, build, outline_of
+from steplens.dashboard.receiver.extending import RunExtender
+from steplens.dashboard.receiver.grouping import grouped, hashes_of, is_of_excerpt, united
 from steplens.dashboard.receiver.logs import LogEditor
-from steplens.loaders.formats.spans.stretches import stretches_of
-from steplens.loaders.formats.spans.tree import traces
 from steplens.store import Store, StoreError
 from steplens.store.spans import LogRow
 
@@ -19,6 +18,7 @@ QUIET_AFTER = 300.0
 
 class _Reading(NamedTuple):
     length: int
+    size: int
     outline: Outline | None
     """None if the spans can't be read."""
 
@@ -30,7 +30,8 @@ def is_quiet(row: LogRow) -> bool:
 class RunUpdate:
     """One pass. Each write is made only if its logs are as they were read; otherwise they stay pending."""
 
-    def __init__(self, store: Store, logs: LogEditor) -> None:
+    def __init__(self, store: Store, logs: LogEditor, extender: RunExtender) -> None:
+        self._extender = extender
         self._store = store
         self._logs = logs
         self._readings: dict[str, _Reading] = {}
@@ -45,13 +46,18 @@ class RunUpdate:
         for row in self._store.spans.rows(affected):
             self._build(row, conversation_of)
         for row in self._store.spans.rows([log_id for log_id in affected if len(groups[log_id]) > 1]):
-            if row.built == row.length and self._readings.get(row.id, (0, None))[1]:
+            if row.built == row.length and row.id in self._readings and self._readings[row.id].outline:
                 self._logs.split(row, groups[row.id])
 
     def _merge(self) -> tuple[list[list[str]], dict[str, list[set[str]]]]:
         """Put the traces of each run in one log. Gives the conversations, and each log's unrelated sets of traces."""
         while True:
             hashes, log_of = self._store.span_hashes.related(self._traces)
+            partial = {log_id for trace, log_id in log_of.items() if is_of_excerpt(hashes[trace])}
+            if unread := partial - self._readings.keys():
+                for log_id in unread:
+                    self._read(log_id)
+                continue
             joined, sets = grouped(hashes)
             sets = [kept for each in sets if (kept := each & log_of.keys())]
             apart = [logs for logs in united({log_of[trace] for trace in each} for each in sets) if len(logs) > 1]
@@ -70,29 +76,30 @@ class RunUpdate:
 
     def _read(self, log_id: str) -> _Reading:
         """Outline the log's spans, and store their hashes."""
-        spans, length = self._logs.read(log_id)
+        spans, length, size = self._logs.read(log_id)
         outline = None
         try:
-            roots = traces(sorted(spans, key=lambda span: span.id))
-            outline = Outline(spans, roots, stretches_of(roots))
+            outline = outline_of(spans)
         except Exception:  # One trace must not stop the others, nor be tried for ever.
             _log_failure()
         hashes = hashes_of(spans, outline.stretches if outline else [])
         self._store.span_hashes.save(log_id, length, hashes)
         self._traces |= hashes.keys()
-        self._readings[log_id] = _Reading(length, outline)
+        self._readings[log_id] = _Reading(length, size, outline)
         return self._readings[log_id]
 
     def _build(self, row: LogRow, conversation_of: dict[str, list[str]]) -> None:
-        length, outline = self._readings.get(row.id) or self._read(row.id)
+        length, size, outline = self._readings.get(row.id) or self._read(row.id)
         keys = [stretch.fingerprint.key for stretch in outline.stretches] if outline else []
         if length < row.hashed or not all(key in conversation_of for key in keys):
             return
         try:
             if outline:
                 joined = {id(conversation_of[key]): conversation_of[key] for key in keys}.values()
-                built = build(self._store, row.runs, outline, joined, is_quiet=is_quiet(row))
-                self._store.spans.publish(row, length, *built)
+                kept, changed, move = build(self._store, row.runs, outline, joined, is_quiet=is_quiet(row))
+                written = self._store.spans.publish(row, length, kept, changed, move)
+                if len(joined) == len(kept) == len(written) == 1:
+                    self._extender.keep(row.id, length, size, outline, changed[written[0].id], written[0])
                 return
         except StoreError:
             raise

@@ -21,6 +21,15 @@ class TraceHashes(NamedTuple):
     """Traces that share one of these may affect each other."""
 
 
+class HashChange(NamedTuple):
+    """What new spans change of their trace's hashes."""
+
+    trace_id: str
+    body: str
+    added: frozenset[str]
+    dropped: frozenset[str]
+
+
 class SpanHashes:
     """Keeps the hashes, and finds the traces that are related by them."""
 
@@ -31,7 +40,7 @@ class SpanHashes:
         """Store those of a log's first `length` chunks, unless those of more chunks are there already."""
         saved = update(span_logs).where(span_logs.c.id == log_id, span_logs.c.hashed <= length).values(hashed=length)
         with self._db.writing() as connection:
-            if not connection.execute(saved).rowcount:
+            if (log := connection.execute(saved.returning(span_logs.c.sender)).first()) is None:
                 return
             query = select(span_hashes.c.trace_id, span_hashes.c.body)
             rows = connection.execute(query.where(self._db.among(span_hashes.c.trace_id, list(hashes))))
@@ -40,10 +49,33 @@ class SpanHashes:
             if not changed:
                 return
             connection.execute(delete(span_hashes).where(self._db.among(span_hashes.c.trace_id, list(changed))))
-            new = [{"trace_id": trace, "body": each.body, "seen": time.time()} for trace, each in changed.items()]
+            common = {"seen": time.time(), "sender": log.sender}
+            new = [{"trace_id": trace, "body": each.body, **common} for trace, each in changed.items()]
             connection.execute(span_hashes.insert(), new)
-            if marks := [{"mark": mark, "trace_id": trace} for trace, each in changed.items() for mark in each.marks]:
+            if marks := [row for trace, each in changed.items() for row in _mark_rows(trace, each.marks, log.sender)]:
                 connection.execute(span_marks.insert(), marks)
+
+    def advance(self, log_id: str, had: int, length: int, change: HashChange) -> bool:
+        """Bring those of a log's first `had` chunks up to `length`.
+
+        False if they were not as expected, or if another trace has one of the marks, and so may be affected.
+        """
+        saved = update(span_logs).filter_by(id=log_id, hashed=had).values(hashed=length)
+        with self._db.writing(counted=False) as connection:
+            if (log := connection.execute(saved.returning(span_logs.c.sender)).first()) is None:
+                return False
+            new, old = (_mark_rows(change.trace_id, marks, log.sender) for marks in (change.added, change.dropped))
+            is_own = span_marks.c.trace_id == change.trace_id
+            is_changed = span_marks.c.mark.in_([row["mark"] for row in old + new])
+            connection.execute(update(span_hashes).filter_by(trace_id=change.trace_id).values(body=change.body))
+            if new:
+                connection.execute(self._db.insert(span_marks).on_conflict_do_nothing(), new)
+        # Only now, so that of two servers that store one mark at once, at least one sees the other's.
+        with self._db.writing(counted=False) as connection:
+            if connection.scalar(select(span_marks.c.mark).where(is_changed, ~is_own).limit(1)) is not None:
+                return False
+            connection.execute(delete(span_marks).where(is_own, span_marks.c.mark.in_([row["mark"] for row in old])))
+        return True
 
     def related(self, trace_ids: Collection[str]) -> tuple[dict[str, str], dict[str, str]]:
         """The hashes of these traces and of all that marks or logs tie to them, and the log of each that has one."""
@@ -73,3 +105,8 @@ class SpanHashes:
         if found is not None:
             with self._db.writing() as connection:
                 connection.execute(delete(span_hashes).where(is_old))
+
+
+def _mark_rows(trace_id: str, marks: Collection[str], sender: str | None) -> list[dict[str, str]]:
+    """Different senders share no mark, so their traces are never joined, nor kept from being joined by each other."""
+    return [{"mark": mark if sender is None else f"{mark} {sender}", "trace_id": trace_id} for mark in marks]

@@ -3,17 +3,17 @@
 import json
 import secrets
 import time
-from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import ColumnElement, Connection, Update, delete, exists, func, select, true, update
 
 from steplens.model import Run
 from steplens.model.packed import compressed
 from steplens.store.database import Database
 from steplens.store.notes import move_notes
 from steplens.store.runs import StoredRuns
-from steplens.store.schema import runs, span_chunks, span_logs, span_traces
+from steplens.store.schema import chunks, runs, span_chunks, span_hashes, span_logs, span_traces
 
 KEPT_SECONDS = 24 * 3600
 """How long a log waits for more spans."""
@@ -39,6 +39,16 @@ class LogRow(NamedTuple):
     seen: float
     runs: dict[str, str]
     """The id of each run, with a span that is part of it."""
+    sender: str | None
+    """The name of the recorder's token that began it. None if an editor did."""
+
+
+class RunVersion(NamedTuple):
+    """Which chunks a stored run has."""
+
+    id: str
+    edition: str
+    length: int
 
 
 class SpanLogs:
@@ -53,17 +63,27 @@ class SpanLogs:
         with self._db.reading() as connection:
             return {row.trace_id: row.log_id for row in connection.execute(query)}
 
-    def open_log(self, trace_id: str) -> str:
-        """The trace's log, which is made if it has none."""
-        if known := self.logs_of([trace_id]):
-            return known[trace_id]
+    def owners(self, trace_ids: Sequence[str]) -> dict[str, tuple[str | None, str | None]]:
+        """The log and the sender of each known trace. One whose run was deleted has only a sender."""
+        hashed = select(span_hashes.c["trace_id", "sender"]).where(self._db.among(span_hashes.c.trace_id, trace_ids))
+        logged = select(span_traces, span_logs.c.sender).join(span_logs)
+        with self._db.reading() as connection:
+            found = {row.trace_id: (None, row.sender) for row in connection.execute(hashed)}
+            rows = connection.execute(logged.where(self._db.among(span_traces.c.trace_id, trace_ids)))
+            return found | {row.trace_id: (row.log_id, row.sender) for row in rows}
+
+    def start_logs(self, first_chunks: Mapping[str, tuple[bytes, str | None]]) -> list[str]:
+        """Give each trace a log with this chunk and sender. Returns those that no other writer began first."""
+        logs = {trace: _log_row(sender, time.time(), built=0) for trace, (_, sender) in sorted(first_chunks.items())}
+        claim = self._db.insert(span_traces).on_conflict_do_nothing().returning(span_traces.c.trace_id)
         with self._db.writing() as connection:
-            log_id = _new_log(connection, length=0, seen=time.time())
-            # Another server may have come first.
-            connection.execute(
-                self._db.insert(span_traces).on_conflict_do_nothing(), {"trace_id": trace_id, "log_id": log_id}
-            )
-            return str(connection.scalar(select(span_traces.c.log_id).filter_by(trace_id=trace_id)))
+            connection.execute(span_logs.insert(), list(logs.values()))
+            begun = list(connection.scalars(claim, [{"trace_id": key, "log_id": logs[key]["id"]} for key in logs]))
+            if bodies := [{"log_id": logs[key]["id"], "number": 1, "body": first_chunks[key][0]} for key in begun]:
+                connection.execute(span_chunks.insert(), bodies)
+            if unused := [logs[trace]["id"] for trace in logs.keys() - set(begun)]:
+                connection.execute(delete(span_logs).where(self._db.among(span_logs.c.id, unused)))
+        return begun
 
     def span_chunks(self, log_id: str, *, after: int) -> Sequence[bytes]:
         query = select(span_chunks.c.body).where(span_chunks.c.log_id == log_id, span_chunks.c.number > after)
@@ -86,11 +106,23 @@ class SpanLogs:
                 select(span_logs.c.id).where(span_logs.c.pending).order_by(span_logs.c.seen)
             ).all()
 
+    def backlog(self) -> int:
+        """How many logs have spans that their runs lack."""
+        return self._count(span_logs.c.built < span_logs.c.length)
+
+    def without_runs(self) -> int:
+        """How many of those have no run yet, and so are missing from every list."""
+        return self._count((span_logs.c.built < span_logs.c.length) & (span_logs.c.runs == "{}"))
+
+    def _count(self, condition: ColumnElement[bool]) -> int:
+        with self._db.reading() as connection:
+            return connection.execute(select(func.count()).where(span_logs.c.pending == true(), condition)).scalar_one()
+
     def rows(self, log_ids: Collection[str]) -> list[LogRow]:
         query = select(*span_logs.c[*LogRow._fields]).where(self._db.among(span_logs.c.id, list(log_ids)))
         with self._db.reading() as connection:
             found = connection.execute(query.order_by(span_logs.c.seen))
-            return [LogRow(row.id, row.length, row.hashed, row.built, row.seen, json.loads(row.runs)) for row in found]
+            return [LogRow(*row)._replace(runs=json.loads(row.runs)) for row in found]
 
     def merge(self, base: LogRow, rows: list[LogRow], chunk: bytes) -> None:
         """Give `base` the traces and runs of all `rows`, and a chunk with their spans. The oldest run comes first."""
@@ -114,7 +146,9 @@ class SpanLogs:
             if not _lock_unchanged(connection, [row]):
                 return
             for part in parts:
-                log_id = _new_log(connection, length=1, seen=row.seen)
+                log = _log_row(row.sender, row.seen, built=1)
+                log_id = log["id"]
+                connection.execute(span_logs.insert(), log)
                 connection.execute(span_chunks.insert(), {"log_id": log_id, "number": 1, "body": part.chunk})
                 is_moved = self._db.among(span_traces.c.trace_id, list(part.traces))
                 connection.execute(update(span_traces).where(is_moved).values(log_id=log_id))
@@ -123,18 +157,16 @@ class SpanLogs:
 
     def publish(
         self, row: LogRow, built: int, kept: dict[str, str], changed: dict[str, Run], move: Move | None
-    ) -> None:
+    ) -> list[RunVersion]:
         """Store the runs of a log's first `built` chunks, unless another server has built it since `row` was read.
 
         `kept` is the log's new `runs`. One that it lacks has become part of another. Notes follow their steps.
+        Returns the runs that it wrote.
         """
         bodies = {run_id: compressed(run) for run_id, run in changed.items()}
-        this_log = update(span_logs).filter_by(id=row.id)
         with self._db.writing() as connection:
-            if not connection.execute(
-                this_log.filter_by(built=row.built, runs=json.dumps(row.runs)).values(built=built)
-            ).rowcount:
-                return
+            if not connection.execute(_as_built(row).values(built=built)).rowcount:
+                return []
             for run_id, run in changed.items():
                 self._runs.write(connection, run_id, bodies[run_id], running=run.state == "running", seen=time.time())
             there = _existing(connection, kept)
@@ -142,6 +174,27 @@ class SpanLogs:
                 self._move_notes(connection, list(row.runs), there, move)
             _set_runs(connection, row.id, kept)
             self._runs.remove(connection, list(row.runs.keys() - kept.keys()))
+            written = select(runs.c[*RunVersion._fields]).where(self._db.among(runs.c.id, list(changed)))
+            return list(map(RunVersion._make, connection.execute(written)))
+
+    def extend(self, row: LogRow, built: int, run: RunVersion, body: bytes | None) -> RunVersion | None:
+        """As `publish`, for a log whose one run gains this chunk, if any. None if either is not as it was."""
+        grown = run._replace(length=run.length + (body is not None))
+        lock = _as_built(row).values(built=row.built)
+        same = update(runs).filter_by(**run._asdict())
+        change = {
+            "length": grown.length,
+            "revision": runs.c.revision + (grown.length - run.length),
+            "seen": time.time(),
+        }
+        with self._db.writing() as connection:
+            if not connection.execute(lock).rowcount or not connection.execute(same.values(change)).rowcount:
+                return None
+            if body is not None:
+                connection.execute(chunks.insert(), {"run_id": run.id, "number": grown.length, "body": body})
+            connection.execute(update(span_logs).filter_by(id=row.id).values(built=built))
+            _set_runs(connection, row.id, row.runs)
+        return grown
 
     def _move_notes(self, connection: Connection, run_ids: list[str], there: Sequence[str], move: Move) -> None:
         """`move` reads the runs on another connection, and so as they were."""
@@ -171,11 +224,15 @@ class SpanLogs:
                 connection.execute(delete(span_logs).where(self._db.among(log.id, found), ~log.pending))
 
 
-def _new_log(connection: Connection, *, length: int, seen: float) -> str:
-    log_id = secrets.token_hex(8)
-    counts = {"length": length, "hashed": length, "built": length}
-    connection.execute(span_logs.insert(), {"id": log_id, "pending": False, "seen": seen, "runs": "{}", **counts})
-    return log_id
+def _log_row(sender: str | None, seen: float, *, built: int) -> dict[str, Any]:
+    """A new log of one chunk."""
+    counts = {"length": 1, "hashed": built, "built": built}
+    return {"id": secrets.token_hex(8), "pending": not built, "seen": seen, "runs": "{}", "sender": sender, **counts}
+
+
+def _as_built(row: LogRow) -> Update:
+    """An update of the log, unless it has been built since `row` was read."""
+    return update(span_logs).filter_by(id=row.id, built=row.built, runs=json.dumps(row.runs))
 
 
 def _lock_unchanged(connection: Connection, rows: list[LogRow]) -> bool:

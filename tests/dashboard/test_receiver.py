@@ -36,6 +36,7 @@ from tests.support import FIXTURES
 from tests.support.agents import ScriptedModel
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
 from tests.support.server import Server
+from tests.support.spans import Trace, request_of
 from tests.support.tracing import coder, tracing
 from tests.support.waiting import wait_until
 
@@ -225,14 +226,23 @@ def test_each_text_is_stored_once_however_often_it_is_sent(monkeypatch):
     assert endpoint.stored_bytes() < 3 * len(zlib.compress("".join(pages).encode()))
 
 
-def json_request(*spans):
-    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+def test_a_batch_is_acknowledged_once_stored_and_becomes_runs_on_the_next_server():
+    endpoint = Endpoint()
+    before = endpoint.store.db.changes()
+    batch = [span for seed in range(12) for span in Trace(seed).turn(2).spans]
+    assert endpoint.post(json=request_of(batch)).json() == {}
+    assert (endpoint.runs(), endpoint.store.spans.without_runs(), endpoint.store.db.changes()) == ([], 12, before + 1)
+    with endpoint.receiver._building:  # One more trace doesn't wait until those are built.
+        assert endpoint.post(json=request_of(Trace(12).turn(2).spans)).json() == {}
+    (restarted := Endpoint()).wait(KEPT_SECONDS + 1)
+    assert [(run.state, len(run.actions)) for run in restarted.runs()] == [("finished", 2)] * 13
+    assert restarted.store.spans.without_runs() == 0
 
 
 def test_spans_of_no_agent_are_accepted_and_not_kept():
     endpoint = Endpoint()
     noise = ({"traceId": f"{number:032x}", "spanId": f"{number:016x}", "name": "GET /"} for number in range(1, 500))
-    assert endpoint.post(json=json_request(*noise)).json() == {}
+    assert endpoint.post(json=request_of(noise)).json() == {}
     assert (endpoint.store.spans.logs_of([f"{1:032x}"]), endpoint.stored_bytes(), endpoint.runs()) == ({}, 0, [])
 
 

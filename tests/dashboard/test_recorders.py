@@ -8,9 +8,11 @@ from dataclasses import replace
 import pytest
 
 from steplens import load
+from steplens.dashboard.receiver import Receiver
 from steplens.model import Score, ids, records
 from steplens.store import schema
 from tests.dashboard.test_roles import FILE, NEW_ID, team  # noqa: F401
+from tests.support.spans import Trace, request_of
 
 OTHER = FILE.with_name("code_mixed.succinct.json")
 
@@ -91,3 +93,56 @@ def test_an_id_that_was_claimed_in_vain_gives_no_right_to_the_run_that_gets_it(t
     assert recorder.post(path, content=chunk(run)).status_code == 409
     assert team.store.add(run) == ids.content_id(run)
     assert recorder.post(path, content=chunk(run)).status_code == 403
+
+
+def send(client, spans):
+    return client.post("/v1/traces", json=request_of(spans)).json().get("partialSuccess", {})
+
+
+def received(team):  # noqa: F811
+    """The number of actions in each turn of each run that came as spans."""
+    Receiver(team.store).catch_up()
+    runs = [team.store.get(run_id) for run_id in team.store.query.ids() if run_id != team.run]
+    return sorted([turn.last - turn.first for turn in run.turns] for run in runs)
+
+
+@pytest.mark.parametrize("owner", ["recorder", "editor"])
+def test_spans_of_anothers_trace_are_rejected_and_the_rest_of_the_batch_is_taken(team, owner):  # noqa: F811
+    spans, other = Trace(0).turn(3).spans, team.client("another", "recorder")
+    assert send(team.clients[owner], spans[:2]) == {}
+    rejection = send(other, [*spans[2:], *Trace(1).turn(2).spans])
+    assert (rejection["rejectedSpans"], "only to the traces that it began" in rejection["errorMessage"]) == ("4", True)
+    assert received(team) == [[1], [2]]
+    assert send(team.clients[owner], spans[2:4]) == send(team.clients["editor"], spans[4:]) == {}
+    assert received(team) == [[2], [3]]
+
+
+@pytest.mark.parametrize("session", [None, "a session"])
+@pytest.mark.parametrize("owner", ["recorder", "editor"])
+def test_a_conversation_goes_on_only_with_its_senders_traces(team, owner, session):  # noqa: F811
+    """The other's trace has the history, the session and even the calls, and doesn't keep the real one from joining."""
+    trace = Trace(0, session=session)
+    first = list(trace.turn(2).spans)
+    second = trace.turn(3).spans[len(first) :]
+    copies = [span | {"traceId": span["traceId"][::-1], "name": "other"} for span in trace.spans]
+    assert send(team.clients[owner], first) == send(team.client("another", "recorder"), copies[len(first) :]) == {}
+    assert received(team) == [[2], [3]]
+    assert send(team.client("a third", "recorder"), copies[: len(first)]) == send(team.clients[owner], second) == {}
+    assert received(team) == [[2], [2, 3], [3]]
+
+
+def test_traces_of_several_senders_that_are_built_together_stay_apart(team):  # noqa: F811
+    trace, filling = Trace(0), [span for seed in range(1, 6) for span in Trace(seed).turn(1).spans]
+    first = list(trace.turn(2).spans)
+    send(team.clients["recorder"], [*first, *filling])
+    send(team.client("another", "recorder"), trace.turn(3).spans[len(first) :])
+    assert team.store.spans.without_runs() == 7
+    assert received(team) == [[1]] * 5 + [[2], [3]]
+
+
+def test_a_trace_keeps_its_sender_when_its_run_is_deleted(team):  # noqa: F811
+    spans = Trace(0).turn(2).spans
+    send(team.clients["recorder"], spans)
+    team.store.runs.delete(*set(team.store.query.ids()) - {team.run})
+    assert send(team.client("another", "recorder"), spans)["rejectedSpans"] == str(len(spans))
+    assert (send(team.clients["recorder"], spans), received(team)) == ({}, [[2]])

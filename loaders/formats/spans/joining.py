@@ -47,9 +47,13 @@ class Fingerprint:
         return {mark for mark in (*self.before, *self.after, self.plan, self.session) if mark}
 
 
+def in_order(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
+    return sorted(fingerprints, key=lambda each: (each.start, each.length, each.key))
+
+
 def conversations(fingerprints: Iterable[Fingerprint]) -> list[list[str]]:
     """The keys of each conversation, in order."""
-    ordered = sorted(fingerprints, key=lambda each: (each.start, each.length, each.key))
+    ordered = in_order(fingerprints)
     joiner = _Joiner(ordered)
     for each in ordered:
         joiner.add(each)

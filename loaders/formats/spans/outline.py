@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from steplens.loaders.formats.shared.loose import dig
 from steplens.loaders.formats.spans.calls import CallReader, ModelCall
-from steplens.loaders.formats.spans.span import WORK, Owner, Span, owner_of
+from steplens.loaders.formats.spans.span import CALL_ID, WORK, Owner, Span, owner_of
 from steplens.model import Json
 
 _MANAGED = re.compile(r"You're a helpful agent named '([^'\n]{1,80})'")
@@ -170,7 +170,7 @@ class Outliner:
 
 def _asker(groups: list[StepSpans], tool: Span) -> StepSpans:
     """The step that asked for a tool call: the one with its id, or else the latest."""
-    wanted = tool.get("tool.id", "gen_ai.tool.call.id")
+    wanted = tool.get(*CALL_ID)
     recent = reversed(groups[-_PARALLEL_CALLS:]) if wanted else ()
     asking = (group for group in recent if group.call and any(call.id == wanted for call in group.call.reply.calls))
     return next(asking, groups[-1])

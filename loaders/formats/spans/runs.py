@@ -1,5 +1,6 @@
 """An agent's invocations as a run, with its sub-agents nested and each token counted once."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise, zip_longest
@@ -174,11 +175,15 @@ def _end(steps: list[Step], agent: Span | None, is_smolagents: bool) -> None:
         answer = last.answer or _last_text(output, "reply") or _handed_on(last) or answer
     if last.crashed or (answer is None and last.answer is not None):
         return
-    limit = amount(dig(agent.input, "max_steps") or agent.get("smolagents.max_steps"))
+    limit = step_limit(agent)
     if last.answer is None and limit and len(actions) >= limit and "final_answer(" not in (last.code or ""):
         steps.append(Action(number=len(actions) + 1, error=OUT_OF_STEPS, answer=answer))
     elif answer is not None:
         steps[place] = replace(last, answer=answer)
+
+
+def step_limit(agent: Span) -> float | None:
+    return amount(dig(agent.input, "max_steps") or agent.get("smolagents.max_steps"))
 
 
 def _handed_on(action: Action) -> str | None:
@@ -237,19 +242,31 @@ def _whole_usage(invocations: list[Invocation], steps: list[Step]) -> Usage | No
     return Usage(whole.input_tokens, whole.output_tokens)
 
 
-def _warnings(invocations: list[Invocation], calls: list[ModelCall], whole: Usage | None) -> Iterator[str]:
-    if cut := [call for call in calls if call.span.dropped]:
-        lost = sum(call.usage is None for call in cut)
-        effect = f"; {lost} of them lost their reply and token counts" if lost else ""
-        yield (
+def lost_records(calls: list[ModelCall]) -> Counter[str]:
+    """How many of the calls lost a part of their record, in each way."""
+    cut = [call for call in calls if call.span.dropped]
+    return Counter(cut=len(cut), usage=sum(call.usage is None for call in cut), text=sum(map(_was_logged_apart, calls)))
+
+
+def warnings_of_lost(lost: Counter[str]) -> list[str]:
+    """A run's warnings begin with these."""
+    warnings = []
+    if lost["cut"]:
+        effect = f"; {lost['usage']} of them lost their reply and token counts" if lost["usage"] else ""
+        warnings.append(
             f"OpenTelemetry's limit of {ATTRIBUTE_LIMIT} attributes a span cut the record of "
-            f"{plural(len(cut), 'model call')}{effect}. Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT higher when tracing."
+            f"{plural(lost['cut'], 'model call')}{effect}. Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT higher when tracing."
         )
-    if logged := sum(map(_was_logged_apart, calls)):
-        yield (
-            f"The text of {plural(logged, 'model call')} is missing: AWS keeps it in log records, apart from the "
+    if lost["text"]:
+        warnings.append(
+            f"The text of {plural(lost['text'], 'model call')} is missing: AWS keeps it in log records, apart from the "
             "spans. Export the agent's own log group too, into the same list."
         )
+    return warnings
+
+
+def _warnings(invocations: list[Invocation], calls: list[ModelCall], whole: Usage | None) -> Iterator[str]:
+    yield from warnings_of_lost(lost_records(calls))
     if any(call.span.name.startswith(f"{call.span.get('target')}-") for call in calls):
         yield "These are spans of events, so steps and times count more than once. Upgrade BeeAI's instrumentor."
     if whole and any(call.is_plan and not call.usage for call in calls):

@@ -17,6 +17,7 @@ SESSION = (
     *("traceloop.association.properties.session_id", "ai.telemetry.metadata.sessionId"),
 )
 USER = ("user.id", "enduser.id", "langfuse.user.id", "traceloop.association.properties.user_id")
+CALL_ID = ("tool.id", "gen_ai.tool.call.id")
 
 _STEP = re.compile(r"Step (\d{1,9})")
 _INPUT = (

@@ -9,7 +9,18 @@ from pathlib import Path
 import click
 import psutil
 
-BENCHMARKS = ("viewing", "loading", "pruning", "recording", "receiving", "sets", "transcripts", "scale", "extremes", "soak")
+BENCHMARKS = (
+    "viewing",
+    "loading",
+    "pruning",
+    "recording",
+    "receiving",
+    "sets",
+    "transcripts",
+    "scale",
+    "extremes",
+    "soak",
+)
 """Modules beside this one. Each has `measure(folder)`, which gives (what, result) rows."""
 
 

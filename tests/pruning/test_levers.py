@@ -11,13 +11,15 @@ import steplens
 from steplens.accounting.cost import AS_RUN, Pricing
 from steplens.model import Action, Usage
 from steplens.pruning.reporting.levers import advice_lines, lead, levers, tuning_json
+from steplens.pruning.tuning.candidates import fold_for
 from steplens.pruning.tuning.search import tune
 from tests.accounting.test_bills import CLAUDE, billed, collect_garbage_afterwards, read_page, script  # noqa: F401
 from tests.pruning.runs import act, long, run_of, uniform
+from tests.pruning.test_messages import anthropic_turn, bedrock_turn, conversation
 from tests.pruning.test_tuning import CACHED, PLAIN, PRICES, reaching
 from tests.support.agents import code, code_agent, tool_agent
 from tests.support.provider import Provider
-from tests.support.provider.agents import run_loop
+from tests.support.provider.agents import exported, run_loop
 from tests.verification.lockers import LockerModel, locker_run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(ReadOnly|model_fields|model_computed_fields)")  # LiteLLM's own.
@@ -171,6 +173,22 @@ def test_a_mark_after_the_folded_part_saves_what_is_predicted(setup):
     (_, run), (without, _), (provider, _) = (run_loop(setup, spec, steps=24) for spec in (None, unmarked, marked))
     assert (provider.refusals, provider.bill < without.bill) == ([], True)
     assert steplens.simulate(run, marked).score.cost_usd == pytest.approx(provider.bill, rel=0.03)
+
+
+@pytest.mark.slow
+def test_no_saving_is_predicted_from_a_mark_that_shell_outputs_can_not_take():
+    setup, marked = "responses with breakpoints", "fold:keep=2,ratio=3,cache=marked"
+    (_, run), (provider, _) = (run_loop(setup, spec, steps=24, only_shell=True) for spec in (None, marked))
+    assert steplens.simulate(run, marked).score.cost_usd == pytest.approx(provider.bill, rel=0.03)
+    assert fold_for(run, AS_RUN).endswith("cache=breakpoint")
+
+
+@pytest.mark.parametrize(("turn", "takes_marks"), [(anthropic_turn, True), (bedrock_turn, False)])
+def test_a_mark_is_simulated_only_where_the_export_writes_it(turn, takes_marks):
+    (messages, _), spec = conversation(turn), "fold:keep=1,ratio=1,cache=marked"
+    sent = exported(spec)["prune"](messages, model="claude-sonnet-4-6")
+    simulated = steplens.simulate(steplens.load(messages), spec).prompts.calls
+    assert ("cache_control" in json.dumps(sent), any(call.cache_marks for call in simulated)) == (takes_marks,) * 2
 
 
 @pytest.mark.slow

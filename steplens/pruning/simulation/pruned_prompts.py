@@ -16,6 +16,7 @@ from steplens.prompts.render import CALL_HEAD
 from steplens.prompts.thinking import thinking_in
 from steplens.pruning.memory import ACTION_KINDS, MOST_POLICY_MARKS, Memory, PolicyMessage, PruningPolicy, as_one_step
 from steplens.pruning.references.recalled import without_recalled_text
+from steplens.pruning.simulation.marks import placed_marks
 
 
 class _Event(NamedTuple):
@@ -76,7 +77,8 @@ def simulate_prompts(run: Run, policy: PruningPolicy, without_recall: PruningPol
             lane.pending |= indices
         edit = lanes[call.view].edit()
         is_marked = memory.cache_marks and call.view == "full" and call.step not in closing
-        marks = tuple(map(lanes["full"].count_up_to, memory.cache_marks[-MOST_POLICY_MARKS:])) if is_marked else ()
+        placed = placed_marks(run, memory.cache_marks[-MOST_POLICY_MARKS:]) if is_marked else []
+        marks = tuple(lanes["full"].count_up_to(key) for key in placed)
         calls.append(Call(call.step, call.view, call.before, edit, call.after, call.known, call.rebuilt, marks))
     return Prompts(tuple(pool.messages), recorded.memory, tuple(calls), frozenset(by_provider))
 

@@ -13,6 +13,7 @@ from steplens.prompts import prompts_of
 from steplens.pruning.policies.context_editing import ContextEditing
 from steplens.pruning.policies.fold import Fold
 from steplens.pruning.references.needs import count_read_values, needs_of, references_of
+from steplens.pruning.simulation.marks import results_take_marks
 from steplens.pruning.simulation.simulation import PolicyScore, simulation_of
 from steplens.pruning.specs.spec import PolicyRule, parse
 from steplens.pruning.tuning.bill import Bill
@@ -73,7 +74,9 @@ def fold_for(run: Run, pricing: Pricing) -> str:
     if mode != "none" and (resolved.quote is None or not resolved.quote.prices.read_rate):
         ratio = Fold.ratio
     policy = f"fold:ratio={max(round(min(ratio, 1000)), 1)}"
-    return f"{policy},cache=marked" if mode == "breakpoint" else policy
+    if mode != "breakpoint":
+        return policy
+    return f"{policy},cache={'marked' if results_take_marks(run) else 'breakpoint'}"
 
 
 def uncut(policy: str) -> str:

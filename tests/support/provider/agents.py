@@ -50,7 +50,7 @@ def _prose(seed, lines):
     return "\n".join(f"{' '.join(chosen.choices(_WORDS, k=8))}: {end}" for end in ends)
 
 
-def _script(steps, has_items):
+def _script(steps, has_items, only_shell):
     """Most steps think, some speak, some make two calls, and in Responses the kinds of call take turns."""
     for n in range(steps):
         calls = [("read", {"path": f"page {n}"})]
@@ -58,6 +58,8 @@ def _script(steps, has_items):
             calls = [("shell", {"commands": [f"cat page {n}"]}) if n % 3 == 1 else ("apply_patch", f"page {n}")]
         if n % 7 == 3:
             calls.append(("read", {"path": f"notes {n}"}))
+        if only_shell:
+            calls = [("shell", {"commands": [f"cat page {n}"]})]
         text = (None, f"<think>{_prose(n, 4)}</think>", _prose(n, 3), None)[n % 4]
         yield Turn(text, calls, None if n % 9 == 5 else _prose(-n, 10 + n * 7 % 40))
     yield Turn("Done.", thinking="That is all.")
@@ -73,7 +75,7 @@ def _tool():
     return result
 
 
-def run_loop(setup, spec=None, steps=40, prepare=None):
+def run_loop(setup, spec=None, steps=40, prepare=None, only_shell=False):
     """The provider, and the run. `prepare(module, arguments)` gives a request, by default through `prune_request`."""
     loop, model, settings = SETUPS[setup]
     module = exported(spec or "none")
@@ -83,7 +85,7 @@ def run_loop(setup, spec=None, steps=40, prepare=None):
     arguments = {"model": model, "tools": [*tools, module[recall]] if needs_recall else tools, **settings}
     prepare = prepare or (lambda module, arguments: module["prune_request"](**arguments))
     responses = []
-    with Provider(_script(steps, key == "input")) as provider:
+    with Provider(_script(steps, key == "input", only_shell)) as provider:
         answer = provider.answer
         provider.answer = lambda *request: responses.append(answer(*request)) or responses[-1]
         history = loop(provider, model, _tool(), lambda whole: prepare(module, arguments | {key: whole}))

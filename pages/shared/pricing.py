@@ -72,8 +72,8 @@ def view_and_pricing(run: Run, views: Mapping[str, str]) -> tuple[str, Pricing]:
 
 
 def pricing_controls(run: Run, *, label: str = "") -> Pricing:
-    """Gives what the address says. On a screen about several runs, changes go only there."""
-    keep = st.query_params.get_all("run") == [run.id]
+    """Gives what the address says. A reader's changes go only there, as do those on a screen about several runs."""
+    keep = st.query_params.get_all("run") == [run.id] and context.current().can_edit
     given: list[Any] = [address.read(name, None, parse) for name, parse in _PARAMETERS.items()]
     pricing = Pricing(*given)
     prices, cache = pricing.prices_for(run), pricing.cache_for(run)
@@ -97,7 +97,7 @@ def pricing_controls(run: Run, *, label: str = "") -> Pricing:
         if keep:
             _keeping(run, pricing)
         elif pricing != AS_RUN:
-            st.button("Back to the runs' own", on_click=lambda: address.write(**NO_PRICING))
+            st.button("Undo these changes", on_click=lambda: address.write(**NO_PRICING))
     if failure := st.session_state.pop(_FAILURE, None):
         markup.notice(f"{failure} The change is only in this page's address.", tone="warn")
     return pricing

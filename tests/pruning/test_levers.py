@@ -15,7 +15,7 @@ from steplens.pruning.tuning.candidates import fold_for
 from steplens.pruning.tuning.search import tune
 from tests.accounting.test_bills import CLAUDE, billed, collect_garbage_afterwards, read_page, script  # noqa: F401
 from tests.pruning.runs import act, long, run_of, uniform
-from tests.pruning.test_messages import anthropic_turn, bedrock_turn, conversation
+from tests.pruning.test_messages import anthropic_turn, bedrock_turn
 from tests.pruning.test_tuning import CACHED, PLAIN, PRICES, reaching
 from tests.support.agents import code, code_agent, tool_agent
 from tests.support.provider import Provider
@@ -185,7 +185,8 @@ def test_no_saving_is_predicted_from_a_mark_that_shell_outputs_can_not_take():
 
 @pytest.mark.parametrize(("turn", "takes_marks"), [(anthropic_turn, True), (bedrock_turn, False)])
 def test_a_mark_is_simulated_only_where_the_export_writes_it(turn, takes_marks):
-    (messages, _), spec = conversation(turn), "fold:keep=1,ratio=1,cache=marked"
+    spec = "fold:keep=1,ratio=1,cache=marked"
+    messages = [{"role": "user", "content": [{"text": "Read."}]}, *(item for n in range(6) for item in turn([n]))]
     sent = exported(spec)["prune"](messages, model="claude-sonnet-4-6")
     simulated = steplens.simulate(steplens.load(messages), spec).prompts.calls
     assert ("cache_control" in json.dumps(sent), any(call.cache_marks for call in simulated)) == (takes_marks,) * 2

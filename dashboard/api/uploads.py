@@ -1,8 +1,7 @@
 """`POST api/upload?name=FILE`: the body is a run file, a sheet of scores, or a form with a folder's files.
 
 It is read as it arrives, and stored only once it is all there. With `&key=KEY`, `POST api/upload/cancel?key=KEY`
-cancels it, and the upload's own answer says whether that came in time. `POST api/upload/titles` gives, for a list of
-ids, the titles of the runs that are still stored.
+cancels it, and the upload's own answer says whether that came in time.
 
 `?transcripts=KEY` reads one of the usual folders of coding transcripts in place of the body. It is never a path.
 """
@@ -22,7 +21,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from steplens.dashboard.api import folders
-from steplens.dashboard.api.routing import Endpoint, TooLargeError, caller_of, json_route, parse_json, sender_of
+from steplens.dashboard.api.routing import Endpoint, TooLargeError, caller_of, sender_of
 from steplens.dashboard.api.upload_reader import read_upload
 from steplens.errors import MAX_FILE_BYTES, InputError
 from steplens.links import address
@@ -41,7 +40,6 @@ SMALL_BYTES = 4 * 1024**2
 """Up to this size, reading a file takes less time than starting a process for it."""
 _REMEMBERED_UPLOADS = 1_000
 _LISTED = 200
-_IDS_BYTES = 10_000_000
 
 
 class _CancelledError(InputError):
@@ -87,16 +85,9 @@ def routes(store: Store, limit: int = MAX_FILE_BYTES, *, is_personal: bool = Fal
         cancel_of(request).set()
         return Response(status_code=204)
 
-    def titles(_: Request, body: bytes) -> Json:
-        match parse_json(body):
-            case list(run_ids) if run_ids and all(isinstance(run_id, str) for run_id in run_ids):
-                return _titles(store, run_ids)
-        raise InputError("Titles need a list of ids.")
-
     return [
         Route("/api/upload", Endpoint(upload, limit), methods=["POST"]),
         Route("/api/upload/cancel", cancel, methods=["POST"]),
-        json_route("POST", "/api/upload/titles", titles, _IDS_BYTES, {}),
     ]
 
 
@@ -184,13 +175,11 @@ def _store(store: Store, source: SourceRuns[Packed], request: Request, cancelled
     if intake.faults:
         raise InputError(" ".join([*intake.faults, *problems[:1]]))
     run_ids = sorted({run.id for run in intake.added})
-    titles = _titles(store, run_ids) if run_ids and sender is None else {}  # A stored title may be an editor's.
+    upload = store.uploads.remember(run_ids) if len(intake.added) > 1 else None
     stored = [
         {
             "id": run.id,
             "new": run.is_new,
-            "title": titles.get(run.id, run.title),
-            "status": run.status,
             "url": address("timeline", run=run.id),
             "warnings": run.warnings,
         }
@@ -198,7 +187,8 @@ def _store(store: Store, source: SourceRuns[Packed], request: Request, cancelled
     ]
     return {
         "runs": stored,
-        "upload": store.uploads.remember(run_ids) if len(stored) > 1 else None,
+        "upload": upload,
+        "report": upload and _report_address(store, upload, intake.evals, len(run_ids)),
         "eval": next(iter(intake.evals), None),
         "scored": intake.scored,
         "left_out": _first(source.left_out),
@@ -210,6 +200,8 @@ def _first(sentences: list[str]) -> Json:
     return {"count": len(sentences), "first": sentences[:_LISTED]}
 
 
-def _titles(store: Store, run_ids: list[str]) -> dict[str, str]:
-    found = store.query.values(["run_id", "title"], Selection(ids=run_ids))
-    return dict(zip(found["run_id"], found["title"], strict=True))
+def _report_address(store: Store, upload: str, evals: list[str], runs: int) -> str:
+    """If the upload's runs are a whole eval, the report is on that, and so carries its name."""
+    if len(evals) == 1 and store.query.count(Selection(where=(("eval", evals[0]),))) == runs:
+        return address("report", where=f"eval={evals[0]}")
+    return address("report", upload=upload)

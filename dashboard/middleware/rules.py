@@ -25,7 +25,6 @@ RULES: dict[tuple[str, str], set[Role]] = {
     ("POST", "/v1/traces"): _SEND,
     ("POST", "/api/upload"): _SEND,
     ("POST", "/api/upload/cancel"): _EDIT,
-    ("POST", "/api/upload/titles"): _READ,
     ("GET", "/api/viewer/{run}/opening"): _READ,
     ("GET", "/api/viewer/{run}/parts/{name:path}"): _READ,
     ("GET", "/api/viewer/{run}/verdict"): _READ,

@@ -2,8 +2,6 @@
 
 import { evalList } from "steplens/pages/runs/evals.js";
 
-const PICKS = 12;
-
 // What is in the paste dialog. It stays until it has been stored, so that a refused text can be mended.
 let draft = "";
 
@@ -35,7 +33,7 @@ function dropZone() {
   const dialog = pasteDialog();
   const choose = h("button.primary", { onclick: () => input.click() }, "Choose files");
   const pasting = h("button", { onclick: () => uploads.edit() }, "Paste text");
-  const formats = h("small", {}, "smolagents, coding agents, Inspect, tau2-bench, chats, spans, Parquet; scores as CSV or .xlsx");
+  const formats = h("small", {}, "One run, or a whole eval as a folder or archive: smolagents, coding agents, Inspect, tau-bench, chats or spans");
   return h("section.drop", {}, h("div", {}, h("h2", {}, "Drop run files here"), formats), h("div.row", {}, choose, pasting), input, dialog);
 }
 
@@ -68,7 +66,7 @@ function counted(count, first, words) {
   return [h("details.warn", { open: count <= 3 }, h("summary", {}, words), first.map((sentence) => h("div", {}, sentence)), rest)];
 }
 
-function outcomeOf({ name, file, runs, upload, error, cancelling, ...item }, words) {
+function outcomeOf({ name, file, runs, upload, report, error, cancelling, ...item }) {
   const edit = file.pasted && h("button.quiet", { onclick: () => uploads.edit() }, "Edit the text");
   if (error) return h("li.bad", { role: "alert" }, error, " ", edit);
   const [files, rows, notes] = [item.left_out, item.rows_left_out, [...new Set(runs.flatMap((run) => run.warnings ?? []))]];
@@ -80,28 +78,9 @@ function outcomeOf({ name, file, runs, upload, error, cancelling, ...item }, wor
   if (cancelling) warnings.unshift(h("div.warn", {}, "It had already been stored when you cancelled."));
   if (!runs.length) return h("li", {}, `${name} scores ${plural(item.scored, "run")}.`, warnings);
   const [only] = runs;
-  if (runs.length === 1) return h("li", {}, h("div.clip", {}, `${name}${only.new ? "" : " (already stored)"}: `, link("a", only.url, {}, only.title)), warnings);
-  const pick = ({ url, title, status }, index) => link("a.pick", url, { title }, h("small", {}, String(index + 1)), h("span.clip", {}, title), h("small", {}, words[status]));
-  const [all, summed] = [link("a", `?upload=${upload}`, {}, "list only these below"), link("a", `report?upload=${upload}`, {}, "See their report")];
-  const picking = runs.length > PICKS ? `, or pick one of the first ${PICKS}.` : ", or pick one.";
-  return h("li", {}, `${name} holds ${plural(runs.length, "run")}${item.eval && item.eval !== name ? `, stored as the eval ${item.eval}` : ""}. `, summed, ", ", all, picking, warnings, h("div.picks", {}, runs.slice(0, PICKS).map(pick)));
-}
-
-// Runs may be renamed or deleted while the report is open.
-async function refreshTitles() {
-  const items = uploads.items.filter(({ runs }) => runs);
-  const ids = items.flatMap(({ runs }) => runs.slice(0, PICKS).map(({ id }) => id));
-  if (!ids.length) return;
-  const response = await fetch("api/upload/titles", { method: "POST", body: JSON.stringify(ids) }).catch(() => null);
-  if (!response?.ok) return;
-  const titles = await response.json();
-  for (const item of items) {
-    for (const run of item.runs.slice(0, PICKS)) {
-      const title = titles[run.id] ?? "Deleted";
-      if (title !== run.title) [run.title, item.shown] = [title, null];
-    }
-  }
-  uploads.show();
+  if (runs.length === 1) return h("li", {}, h("div.clip", {}, link("a", only.url, {}, name), !only.new && " (already stored)"), warnings);
+  const holds = `${name} holds ${plural(runs.length, "run")}${item.eval && item.eval !== name ? `, stored as the eval ${item.eval}` : ""}.`;
+  return h("li", {}, h("div.row", {}, holds, link("a.button.primary", report, {}, "See their report"), link("a.button", `?upload=${upload}`, {}, "List only these")), warnings);
 }
 
 function report() {
@@ -110,7 +89,7 @@ function report() {
   const button = h("button.quiet.end", { onclick: () => (uploads.busy ? cancelUploads() : ((uploads.items = []), uploads.show())) });
   const element = h("section.report", {}, h("div.line", {}, status, together, bar, button), list);
 
-  function draw(words) {
+  function draw() {
     const done = uploads.items.filter(({ runs, error }) => runs || error);
     const current = uploads.items.find((item) => !done.includes(item));
     const failed = done.filter(({ error }) => error).length;
@@ -133,7 +112,7 @@ function report() {
     const address = evals.size > 1 ? `report?${[...evals].join("&")}` : "";
     if (together.dataset.address !== address) fill(together, !!address && link("a", address, {}, `Compare these ${evals.size} evals`)).dataset.address = address;
     const errorsFirst = done.toSorted((a, b) => !a.error - !b.error);
-    const lines = errorsFirst.map((item) => (item.shown ??= outcomeOf(item, words)));
+    const lines = errorsFirst.map((item) => (item.shown ??= outcomeOf(item)));
     if (lines.length !== list.children.length || lines.some((line) => line.parentNode !== list)) fill(list, lines);
   }
   return { element, draw };
@@ -178,12 +157,13 @@ export default mounted((root, send) => {
   return (data) => {
     root.classList.toggle("empty", data.empty);
     if (!top.children.length && data.canEdit) fill(top, zone, howToSave(data.ways));
-    if (samples.dataset.empty !== `${data.empty}`) fill(samples, sampleLinks(data)).dataset.empty = data.empty;
+    const offered = `${data.empty} ${data.samples.length}`;
+    if (samples.dataset.offered !== offered) fill(samples, sampleLinks(data)).dataset.offered = offered;
     const folders = JSON.stringify(data.transcripts);
     if (found.dataset.folders !== folders) fill(found, transcriptButtons(data.transcripts)).dataset.folders = folders;
     evals.draw(data.evals);
     uploads.limit = data.limit;
-    uploads.show = () => outcome.draw(data.statuses);
+    uploads.show = outcome.draw;
     uploads.stored = () => {
       const [only, ...others] = uploads.items;
       if (uploads.items.some(({ file, runs }) => runs && file.pasted === draft)) draft = "";
@@ -196,6 +176,5 @@ export default mounted((root, send) => {
       }
     };
     uploads.show();
-    refreshTitles();
   };
 });

@@ -56,6 +56,8 @@ function columnsOf({ rows, order, choices }) {
     labels: rows.some((row) => row.labels.length || row.answers.length),
     model: choices.model.length > 0,
     failed: rows.some((row) => row.failed && row.failed !== row.errors),
+    tokens: rows.some((row) => row.tokens),
+    cost: rows.some((row) => row.cost),
     time: rows.some((row) => row.time),
     date: rows.some((row) => row.started),
   };

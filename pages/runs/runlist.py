@@ -226,7 +226,8 @@ def _spreads(store: Store, chosen: Selection, overview: Json) -> Json:
 
     def work_out() -> Json:
         columns = store.query.values(list(spellings), chosen)
-        return [_spread(name, columns[name], spell) for name, spell in spellings.items()]
+        spreads = (_spread(name, columns[name], spell) for name, spell in spellings.items())
+        return [one for one in spreads if one["bins"]]
 
     return store.tables.remembered(("spreads", chosen), work_out) if overview["count"] else []
 

@@ -17,7 +17,7 @@ from steplens.pages.runs import runlist, trash
 from steplens.pages.runs.evals import eval_list
 from steplens.pages.shared import context, frame, markup
 from steplens.pages.shared.assets import component
-from steplens.sample_runs import sample_files
+from steplens.sample_runs import EVAL_FILE, sample_files
 from steplens.store import Store, StoreError
 from steplens.store.refresh import Stamp
 
@@ -36,7 +36,6 @@ _EVAL_CARD = {
     "facts": "Opens the Report",
 }
 _SAMPLES_UP_TO = 100
-"""A store with more runs holds someone's own work, and needs no samples."""
 _POLL_SECONDS = 2
 _LOOK_AGAIN_SECONDS = 30
 
@@ -65,12 +64,10 @@ def _draw(store: Store, stamp: Stamp) -> None:
     data = {
         "canEdit": can_edit,
         "empty": not stamp.runs,
-        "stamp": repr(stamp),  # When it changes, the report of an upload asks for its runs' titles again.
-        "samples": sample_cards() if can_edit and stamp.runs <= _SAMPLES_UP_TO else [],
+        "samples": sample_cards() if can_edit and _needs_samples(store, stamp) else [],
         "transcripts": _transcript_cards() if not stamp.runs and context.current().is_personal else [],
         "evals": eval_list(store),
         "ways": _WAYS_TO_SAVE,
-        "statuses": describe.STATUS_WORDS,
         "limit": MAX_FILE_BYTES,
     }
     component("runs/intake", "shared/controls", "runs/uploads", css="runs/evals")(
@@ -81,9 +78,14 @@ def _draw(store: Store, stamp: Stamp) -> None:
     trash.show(store)
 
 
+def _needs_samples(store: Store, stamp: Stamp) -> bool:
+    """Not once it holds many runs, or an eval of someone's own."""
+    return stamp.runs <= _SAMPLES_UP_TO and all(summary.name == EVAL_FILE.name for summary in store.evals.all())
+
+
 @cache
 def sample_cards() -> list[Json]:
-    return [*map(_card, sample_files()), _EVAL_CARD]
+    return [_EVAL_CARD, *map(_card, sample_files())]
 
 
 @cached(TTLCache(1, _LOOK_AGAIN_SECONDS), lock=Lock())

@@ -32,7 +32,7 @@ SENDING = {
     "/v1/traces",
     "/api/upload",
 }
-READING_POSTS = {"/api/matching", "/api/upload/titles"}
+READING_POSTS = {"/api/matching"}
 TOOL_ARGUMENTS = {
     "list_evals": {},
     "report": {},

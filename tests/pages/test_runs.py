@@ -87,10 +87,27 @@ def test_a_bad_file_is_named_and_the_others_give_a_list_to_pick_from(server, sto
     )
     expect(page.get_by_text("4 runs stored, 1 file not opened")).to_be_visible()
     expect(page.get_by_role("alert")).to_contain_text("<b>bad.json: It holds no run")
-    page.get_by_role("link", name="list only these").click()
-    expect(titles(page)).to_have_text(["First", HOSTILE, "Third"])
-    page.locator(".picks a").nth(2).click()
+    page.get_by_role("link", name="List only these").click()
+    expect(titles(page)).to_have_text(["First", "x <img src=//example.invalid/b.png> bold", "Third"])
+    titles(page).nth(2).click()
     page.wait_for_url(f"**/timeline?run={store.query.ids(Selection('Third'))[0]}*")
+
+
+def test_a_dropped_eval_leads_to_its_report_and_shows_nothing_that_it_lacks(server, store, page):
+    page.goto(f"{server.url}/report?sample=eval")
+    page.wait_for_url("**/report?where=*")
+    page.get_by_role("link", name="Runs", exact=True).click()
+    expect(page.get_by_text("Scripted samples")).to_be_visible()
+
+    many = "\n".join(json.dumps({"messages": chat(f"Task {n}")}) for n in range(3))
+    page.locator("input[type=file]").set_input_files([file("night.jsonl", many)])
+    page.get_by_role("link", name="List only these").click()
+    expect(titles(page)).to_have_count(3)
+    expect(page.get_by_text("Scripted samples")).to_have_count(0)
+    expect(page.get_by_role("columnheader", name=re.compile("Cost|Tokens"))).to_have_count(0)
+    expect(page.locator("figure h3")).to_have_text(["Steps"])
+    page.get_by_role("link", name="See their report").click()
+    page.wait_for_url("**/report?where=eval%3Dnight.jsonl")
 
 
 def test_a_report_that_is_chosen_with_its_runs_scores_them(server, store, page):
@@ -131,12 +148,11 @@ def test_the_report_of_a_zip_tells_duplicates_lists_its_runs_and_follows_renames
     page.goto(server.url)
     page.locator("input[type=file]").set_input_files(tmp_path / "runs.zip")
     expect(page.get_by_text("1 run stored, 1 run already stored")).to_be_visible()
-    page.get_by_role("link", name="list only these").click()
+    page.get_by_role("link", name="List only these").click()
     expect(titles(page)).to_have_text(["Known", "New"])
     page.get_by_label("Select Known").check()
     store.runs.rename(known, "Renamed")
     expect(titles(page)).to_have_text(["Renamed", "New"])
-    expect(page.locator(".picks .clip")).to_have_text(["Renamed", "New"])
     page.get_by_role("button", name="Delete selected").click()
     expect(page.get_by_role("dialog")).to_contain_text("Renamed")
 

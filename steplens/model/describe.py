@@ -51,7 +51,11 @@ def prose_line(text: str, limit: int = 120) -> str:
     if is_patch(text):
         return one_line(patch_summary(text), limit)
     start = text.lstrip()[:_GIST_SOURCE]
-    return one_line(_MARKDOWN.sub(_without_marks, start), limit) or one_line(start, limit)
+    return one_line(without_markdown(start), limit) or one_line(start, limit)
+
+
+def without_markdown(text: str) -> str:
+    return _MARKDOWN.sub(_without_marks, text)
 
 
 def _without_marks(match: re.Match[str]) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from steplens.errors import InputError
-from steplens.model import Run, Score
+from steplens.model import Run, Score, describe
 from steplens.text import clean, one_line
 
 MAX_KEY = 60
@@ -81,7 +81,8 @@ def task_text(run: Run) -> str | None:
 
 def whole_title(run: Run) -> str:
     """Its name or task, at the length that it takes to tell it from others with the same long prompt."""
-    return clean(run.name or task_text(run) or "").strip()[:_LONGEST_TITLE]
+    text = clean(run.name or describe.own_task(task_text(run) or "")).strip()[:_LONGEST_TITLE]
+    return text if run.name else describe.without_markdown(text).strip() or text
 
 
 def task_of(run: Run) -> str | None:

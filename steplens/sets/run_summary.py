@@ -6,6 +6,7 @@ from steplens.accounting.cost import run_cost
 from steplens.accounting.pricing import models_of
 from steplens.accounting.totals import totals
 from steplens.model import Action, Run, derived, describe
+from steplens.model.patches import is_patch, patch_summary
 from steplens.sets.labels import labels_of, task_of, whole_title
 from steplens.sets.run_rows import call_rows, cause_rows, resent_rows, tool_rows
 from steplens.sets.summary import ErrorGap, RunFacts, RunRows, RunSummary
@@ -42,7 +43,7 @@ def facts_of(run: Run) -> RunFacts:
         duration=total.duration,
         labels=labels_of(run),
         score_rule=_short(score.rule if score else None),
-        answer=_short(run.turns[-1].answer if run.turns else None),
+        answer=_short(_answer(run)),
         expected=_short(score.expected if score else None),
         parent=run.parent.id if run.parent else None,
         inherited=len(run.steps) - len(run.own_steps),
@@ -68,6 +69,12 @@ def report_rows(run: Run) -> RunRows:
     calls = call_rows(run)
     tools = tool_rows(calls, resent_rows(run))
     return RunRows(summary_of(run), cause_rows(run, calls), tools, whole_title=whole_title(run))
+
+
+def _answer(run: Run) -> str | None:
+    """A patch on one line would show only its first file's name."""
+    answer = run.turns[-1].answer if run.turns else None
+    return patch_summary(answer) if answer and is_patch(answer) else answer
 
 
 def _error_gap(run: Run) -> ErrorGap | None:

@@ -14,12 +14,16 @@ from steplens.pages.compare.calls import show_calls
 from steplens.pages.shared import address, context, frame, markup
 from steplens.pages.shared.markup import el
 from steplens.pages.shared.pricing import NO_PRICING, pricing_controls
-from steplens.sets.labels import task_of
+from steplens.sets.labels import labels_of, task_of
+from steplens.sets.scores import score_word
 from steplens.sets.summary import RunSummary
+from steplens.store import Selection
 from steplens.text import count, one_line, plural
 
 _OFFERED = 1_000
 _SUGGESTED = 10
+_RELATIONS = ("Parent", "Retry", "Same task", "")
+_SCORE_TONES: dict[float | None, str] = {1: "good", 0: "bad"}
 _POLICIES = ("mask", "mask:by=step_number", "digest", "cap", "window", "images", "no_echo")
 _VIEWS = {"calls": "Calls", "steps": "Steps", "answers": "Answers", "code": "Code", "prompts": "Prompts"}
 
@@ -63,15 +67,34 @@ def render() -> None:
 
 
 def _others(run: Run) -> list[RunSummary]:
-    """The newest runs, its parent and retries first, then those of its task."""
-    query = context.current().store.query
-    rows = [row for row in query.titled(query.rows(limit=_OFFERED)) if row.id != run.id]
-    task, parent = task_of(run), run.parent and run.parent.id
-    return sorted(rows, key=lambda row: (row.id != parent and row.parent != run.id, row.task != task))
+    """Its parent and retries, then the runs of its task, those with another score first, and then the newest."""
+    query, task = context.current().store.query, task_of(run)
+    found = [*(query.rows(Selection(task=task), limit=_OFFERED) if task else ()), *query.rows(limit=_OFFERED)]
+    rows = query.titled(list({row.id: row for row in found if row.id != run.id}.values()))
+    score = run.score.value if run.score else None
+
+    def rank(row: RunSummary) -> tuple[int, bool]:
+        relation = _relation(run, task, row)
+        return _RELATIONS.index(relation), bool(relation) and row.score in (score, None)
+
+    return sorted(rows, key=rank)
+
+
+def _relation(run: Run, task: str | None, other: RunSummary) -> str:
+    if run.parent and other.id == run.parent.id:
+        return "Parent"
+    if other.parent == run.id:
+        return "Retry"
+    return "Same task" if task and other.task == task else ""
+
+
+def _name(row: RunSummary) -> str:
+    score = None if row.score is None else score_word(row.score)
+    return " · ".join(filter(None, (one_line(row.title, 50), score, row.source, row.id[:6])))
 
 
 def _pick_other(others: list[RunSummary]) -> None:
-    names = {row.id: " · ".join(filter(None, (one_line(row.title, 50), row.source, row.id[:6]))) for row in others}
+    names = {row.id: _name(row) for row in others}
     if chosen := st.query_params.get("with"):
         names.setdefault(chosen, one_line(chosen, 60))
     st.selectbox(
@@ -85,23 +108,30 @@ def _pick_other(others: list[RunSummary]) -> None:
 
 
 def _suggest(run: Run, others: list[RunSummary]) -> None:
+    """The runs that are related to it, or the newest if none is."""
     if not others:
         markup.notice("There is no other run to compare this one with. ", markup.link("", "Add one on the Runs page."))
         return
+    task = task_of(run)
+    shown = ([row for row in others if _relation(run, task, row)] or others)[:_SUGGESTED]
     rows = (
         [
             markup.link(links.address("compare", run=run.id, with_=row.id), row.title),
-            el("span", row.source, css="muted"),
-            el("span", row.model, css="muted"),
+            el("span", _relation(run, task, row), css="nowrap"),
+            el("span", score_word(row.score), css=_SCORE_TONES.get(row.score, "muted")),
+            el("span", _differing_labels(run, row), css="muted"),
             count(row.steps),
-            ("at least " if row.input_tokens and row.calls_without_usage else "") + count(row.input_tokens),
         ]
-        for row in others[:_SUGGESTED]
+        for row in shown
     )
-    numbers = ["Steps", "Input tokens"]
-    more = el("small", f"{plural(len(others) - _SUGGESTED, 'more run')} in the list above.")
-    table = markup.table(["Run", "File", "Model", *numbers], rows, right=numbers)
-    markup.show(table, more if len(others) > _SUGGESTED else None)
+    more = el("small", f"{plural(len(others) - len(shown), 'more run')} in the list above.")
+    table = markup.table(["Run", "", "Score", "Differs in", "Steps"], rows, right=["Steps"])
+    markup.show(table, more if len(others) > len(shown) else None)
+
+
+def _differing_labels(run: Run, other: RunSummary) -> str:
+    own = labels_of(run)
+    return one_line(", ".join(f"{key}={value}" for key, value in other.labels.items() if own.get(key) != value))
 
 
 def _pick_policy(left: Run, right: Run) -> str | None:

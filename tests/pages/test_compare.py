@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import steplens
-from steplens.model import Action
+from steplens.model import Action, Run, Score, Task
 from steplens.store import Store
 from tests.compare.runs import booking
 from tests.support import FIXTURES
@@ -143,3 +143,20 @@ def test_a_crash_counts_as_an_error(page, server, tmp_path):
         ids.append(server.add(tmp_path / f"{name}.json"))
     page.goto(f"{server.url}/compare?run={ids[0]}&with={ids[1]}")
     expect(page.locator(".st-key-totals tr", has_text="Errors")).to_have_text("Errors01+1")
+
+
+def test_a_failed_run_is_offered_the_passing_run_of_its_task_first(page, server):
+    def trial(task, score, number):
+        steps = [Task(text=task), Action(answer=f"Answer {number}")]
+        return Store(server.store).add(Run(steps=steps, score=Score(score), labels={"trial": str(number)}))
+
+    passed = trial("Weigh the pears", 1, 1)
+    failed = trial("Weigh the pears", 0, 2)
+    trial("Weigh the pears", 0, 3)
+    trial("Weigh the plums", 1, 4)
+    page.goto(f"{server.url}/compare?run={failed}")
+    expect(page.locator("tbody tr")).to_have_text(
+        [re.compile("Same task.*Right.*trial=1"), re.compile("Same task.*Wrong.*trial=3")]
+    )
+    page.get_by_role("link", name="Weigh the pears").first.click()
+    expect(page).to_have_url(re.compile(f"with={passed}"))

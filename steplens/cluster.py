@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from steplens.errors import InputError
+from steplens.errors import InputError, missing_extra
 from steplens.parallel import Map, WorkerError, ordered
 from steplens.text import one_line
 from steplens.version import code_version
@@ -22,7 +22,7 @@ def cluster_map(address: str) -> Iterator[Map]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError("--cluster needs Dask: pip install 'steplens[cluster]'.") from None
+        raise missing_extra("--cluster", "cluster") from None
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     cluster = f"The cluster at {one_line(address)}"

@@ -20,7 +20,7 @@ from steplens.agents.internals import RETRYER
 from steplens.agents.rebuilding import VerbatimStep
 from steplens.agents.responses import finish_reason_of
 from steplens.agents.values import plain
-from steplens.errors import InputError
+from steplens.errors import InputError, missing_extra
 from steplens.llm.client import OUTPUT_LIMITS, CallError
 from steplens.llm.fitting import FittedRequest, RequestFitter
 from steplens.llm.messages import ModelRequest, Reply
@@ -71,9 +71,7 @@ def named_model(name: str, api_base: str | None, timeout: float = TIMEOUT) -> An
                 name, api_base, key, client_kwargs={"timeout": timeout, "max_retries": 0}
             )
     except ModuleNotFoundError as error:
-        raise InputError(
-            "Asking a model needs the extra `models`: pip install '.[models]' in steplens' folder."
-        ) from error
+        raise missing_extra("Asking a model", "models") from error
     return model
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import click
 
 from steplens.cli.common import store_option
-from steplens.errors import InputError
+from steplens.errors import missing_extra
 
 _TIMEOUT = 600
 
@@ -20,7 +20,7 @@ def mcp(server: str | None, no_redact: bool, store: str | None) -> None:
     It can read runs and leave notes, and can delete nothing.
     """
     if find_spec("mcp") is None:
-        raise InputError("This needs the extra `mcp`: pip install 'PATH/TO/STEPLENS[mcp]'")
+        raise missing_extra("The MCP server", "mcp")
     from steplens.assistant.server import on_server, serve
     from steplens.assistant.tools import AssistantTools
     from steplens.client import Client

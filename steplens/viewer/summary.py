@@ -56,14 +56,18 @@ def _score(run: Run) -> Json:
     }
 
 
-def _failures(run: Run) -> list[tuple[str, str | None]]:
-    """The errors and, where they are not the same, the failed calls: each in words, with its first row."""
+def _failures(run: Run) -> list[tuple[str, str | None] | None]:
+    """The errors and, where they are not the same, the failed calls: each in words, with its first row.
+
+    "No errors" is not said beside failed calls.
+    """
     errors = [row for row in rows(run) if _is_error(row)]
     calls = [row for row in rows(run) for _ in range(failed_calls(row.step))]
-    figures = [_failure_figure(errors_text(facts_of(run)), errors)]
-    if not Counter(row.id for row in calls) <= Counter(row.id for row in errors):
-        figures.append(_failure_figure(text.plural(sum(not row.prefix for row in calls), "failed call"), calls))
-    return figures
+    of_errors = _failure_figure(errors_text(facts_of(run)), errors)
+    if Counter(row.id for row in calls) <= Counter(row.id for row in errors):
+        return [of_errors]
+    of_calls = _failure_figure(text.plural(sum(not row.prefix for row in calls), "failed call"), calls)
+    return [of_errors if errors else None, of_calls]
 
 
 def _failure_figure(words: str, found: list[Row]) -> tuple[str, str | None]:

@@ -8,7 +8,7 @@ from steplens import InputError, load, load_all
 from steplens.accounting.cost import Pricing
 from steplens.accounting.prices import Prices
 from steplens.loaders.files.embedded import blocks
-from steplens.model import Action, Agent, Error, Task, Usage
+from steplens.model import Action, Agent, Error, Task, ToolCall, ToolResult, Usage
 from steplens.prompts import prompts_of
 from steplens.viewer import details, parts
 from steplens.viewer.outline import rows
@@ -93,6 +93,11 @@ def test_unknown_figures_are_not_zero_and_partial_ones_are_marked():
     )
     assert parts.part(partial, "outline")["header"]["tokens"][0] == "≥ 900 in · 10 out"
     assert parts.part(partial, "verdict")["cost"][0].startswith("≈$")
+
+
+def test_the_header_does_not_say_no_errors_beside_failed_calls():
+    step = Action(calls=(ToolCall("bash", {"command": "false"}),), results=(ToolResult(None, "", failed=True),))
+    assert parts.part(build(step), "outline")["header"]["failures"] == [None, ("1 failed call", "1")]
 
 
 def test_the_header_owns_up_to_errors_in_sub_agents():

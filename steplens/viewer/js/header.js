@@ -26,6 +26,7 @@ const lineagePiece = ({ text, href }) =>
 
 function headerView(header, verdict, link) {
   const figure = (name, text, title) => el(`span.figure-${name}`, { title }, text);
+  const failureFigure = (name, text, step) => figure(name, step ? link({ errors: "1", step }, text) : text);
   const { score, answer, status } = header;
   const scoredAnswer = score && status !== "crashed" && answer;
   const facts = el(
@@ -39,9 +40,7 @@ function headerView(header, verdict, link) {
       figure("tokens", ...header.tokens),
       figure("cost", ...(verdict?.cost ?? ["cost …"])),
       figure("time", header.time, "Time spent in steps."),
-      header.failures.map(([text, step], index) =>
-        figure(index ? "failed" : "errors", step ? link({ errors: "1", step }, text) : text),
-      ),
+      header.failures.map((failure, index) => failure && failureFigure(index ? "failed" : "errors", ...failure)),
     ),
   );
   const lineage = verdict?.lineage?.length && el(".lineage", verdict.lineage.map(lineagePiece));

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, get_type_hints
@@ -13,6 +13,7 @@ from steplens.api.loading import sources_of
 from steplens.errors import InputError
 from steplens.findings import Finding, with_reasons
 from steplens.model import Run
+from steplens.model.ids import names_stored_run
 from steplens.runset import RunSet
 from steplens.sets.answers import Answer
 from steplens.sets.labels import checked_labels
@@ -73,7 +74,11 @@ def table(
         with Store(store, readonly=True) as opened:
             return _stored_answers(opened, [run.id for run in runs])
     if kind == "runs":
-        return _runs_frame([run.result[0] | {"id": run.id, "labels": run.labels} for run in runs])
+        rows = [run.result[0] | {"id": run.id, "labels": run.labels} for run in runs]
+        if is_empty or not any(map(names_stored_run, sources_of(source))):
+            return _runs_frame(rows, ())
+        with Store(store, readonly=True) as opened:
+            return _runs_frame(rows, opened.answers.questions())
     if kind == "findings":
         return _findings_frame((run.id, [row.values() for row in run.result], run.explanation.reasons) for run in runs)
     return _frame([(run.id, *row.values()) for run in runs for row in run.result], get_type_hints(ROW_TYPES[kind]))
@@ -86,7 +91,8 @@ def stored_table(store: Store, kind: str, selection: Selection) -> pd.DataFrame:
         return _stored_answers(store, store.query.ids(selection))
     if kind == "runs":
         names = ("id", "labels", *_RUN_COLUMNS)
-        return _runs_frame([{name: getattr(row, name) for name in names} for row in store.query.rows(selection)])
+        runs = [{name: getattr(row, name) for name in names} for row in store.query.rows(selection)]
+        return _runs_frame(runs, store.answers.questions())
     rows = store.query.details(kind, selection)
     if kind == "findings":
         by_run, explained = grouped(rows, lambda row: row[0]), store.reasons.of(store.query.ids(selection))
@@ -142,9 +148,11 @@ def _rows(kind: str, run: Run) -> list[dict[str, Any]]:
     return [storable(row._asdict()) for row in getattr(rows_of(run), kind)]
 
 
-def _runs_frame(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
-    """Each label is a column, after `label_` where its key is taken."""
+def _runs_frame(rows: Sequence[dict[str, Any]], questions: Container[str]) -> pd.DataFrame:
+    """Each label is a column, after `label_` where its key is taken. `questions` has the keys of models' answers."""
     frame = _frame([(row["id"], *map(row.get, _RUN_COLUMNS)) for row in rows], _RUN_COLUMNS)
+    by_a_model = (",".join(sorted(key for key in row["labels"] if key in questions)) or None for row in rows)
+    frame["model_labels"] = pd.array(list(by_a_model), dtype="string")
     labels = pd.DataFrame([row["labels"] for row in rows], index=frame.index, dtype="string")
     if "model" in labels and labels["model"].equals(frame["model"]):
         del labels["model"]

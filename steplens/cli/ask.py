@@ -22,6 +22,7 @@ from steplens.cli.common import (
 )
 from steplens.errors import InputError
 from steplens.jobs import JobProgress
+from steplens.model.ids import names_stored_run
 from steplens.questions.defining import NameTakenError, check_name, question_of
 from steplens.questions.survey import Survey, SurveyResult, survey_of
 from steplens.questions.transcript import MAX_CHARS
@@ -86,6 +87,8 @@ def ask(
         client = client_for(asked_model, opened, max_usd)
         with notices() as told:
             run_ids = at_least_one(stored_ids(opened, list(map(source_argument, sources)), where, pick, told), where)
+        if not all(map(names_stored_run, sources)):
+            click.echo("Runs from files are now in the store, which keeps their answers.", err=True)
         whole = survey_of(opened, client, question, run_ids, max_chars)
         if not whole.run_ids:
             raise InputError(" ".join(["There is no run to ask about.", *whole.left_out]))

@@ -45,6 +45,8 @@ def test_answers_are_labels_and_a_later_call_asks_only_about_new_runs(store):
         new = store.add(crate_run(4))
         assert len(ask(provider)) == len(provider.requests) == 5
     assert set(store.query.ids(Selection(where=[("opened", "yes")]))) == {ids[0], ids[2], new}
+    assert set(steplens.table("runs")["model_labels"]) == set(steplens.table("runs", new)["model_labels"]) == {"opened"}
+    assert steplens.table("runs", crate_run(9))["model_labels"].isna().all()
     table = steplens.table("answers", where={"opened": "no"})
     assert set(table["run"]) == {ids[1], ids[3]}
     assert table[["name", "question", "model"]].drop_duplicates().values.tolist() == [["opened", QUESTION, "gpt-4.1"]]
@@ -154,7 +156,8 @@ def test_a_model_that_keeps_reading_gets_no_more_than_the_limit(store):
 def test_a_sample_of_a_file_is_confirmed_first_and_says_what_the_rest_cost(store, cli, tmp_path):
     file = write_lines(tmp_path / "night.jsonl", [trial(task, score=task % 2) for task in range(20)])
     with Provider(lambda _: said("yes", (1, "Count crate"))) as provider:
-        assert "Nothing was sent" in cli(*command(provider, file), stdin="n\n", status=2).stderr
+        declined = cli(*command(provider, file), stdin="n\n", status=2).stderr
+        assert all(words in declined for words in ("now in the store", "Nothing was sent"))
         assert not provider.requests
         tried = cli(*command(provider, file, "--sample", 3, "--json"), stdin="y\n")
         assert len(json.loads(tried.stdout)) == len(provider.requests) == 3

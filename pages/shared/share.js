@@ -251,7 +251,7 @@ class Share {
     const isReplayed = ["timeline", "tokens", "code", request.policies.length && "pruning"].includes(this.screen);
     const opens = isReplayed ? " It opens where you are now." : " It opens at the timeline.";
     this.part.contents.textContent = seen.runs
-      ? `The report on ${plural(seen.runs, "run")}, as of now: its figures, root messages and some tasks' titles. The runs are not in it.`
+      ? `The report on ${plural(seen.runs, "run")}, as of now: its figures, error messages, some tasks' titles, an example of each reason, and any model's answers. The runs are not in it.`
       : `A read-only replay of ${plural(seen.steps, "step")}${notes}, as of now.${opens} Later steps and notes are not added.`;
     fill(this.part.preview, previewNodes(seen, request, (value) => this.hide(value)));
     this.ready(true);

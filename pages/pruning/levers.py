@@ -15,9 +15,9 @@ def show_lead(tuning: Tuning) -> None:
 
 
 def show_levers(tuning: Tuning, address_of: Callable[[str], str]) -> None:
-    """`address_of` gives the screen that shows a policy."""
+    """`address_of` gives the screen that shows a policy. The recommendation above needs no list of its own."""
     ranked = levers.levers(tuning)
-    if not ranked:
+    if all(tuning.best and lever.policy == tuning.best.policy and lever.name == "pruning" for lever in ranked):
         return
     remark = levers.NOT_ADDITIVE if len(ranked) > 1 else None
     heading = el("div", el("h3", levers.heading(tuning)), el("span", remark, css="muted"), css="heading")

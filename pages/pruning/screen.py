@@ -27,6 +27,7 @@ from steplens.pruning.simulation.results import cost_basis
 from steplens.pruning.simulation.simulation import Simulation
 from steplens.pruning.simulation.step_states import removals, sign_of_pruning
 from steplens.pruning.specs.spec import parse
+from steplens.pruning.tuning.candidates import ENOUGH_REFERENCES
 from steplens.pruning.tuning.search import Tuning
 from steplens.reporting.policy_results import with_results
 from steplens.text import one_line, plural
@@ -199,9 +200,12 @@ def _advice(first: Simulation, recorded: Simulation, view: str) -> Node:
         offers["lost"] = "See the recalls"
     offers["tune"] = "See what was tried" if use_it else "Open Tune"
     links = [markup.link(here(view=to), words) for to, words in offers.items() if to != view]
-    if first.score.cost_usd is None:
-        links.append(el("span", "Set a price to see the cost.", css="muted"))
-    tone = "good" if use_it and first.score.references else "info"
+    is_priced, is_judged = first.score.cost_usd is not None, first.score.references >= ENOUGH_REFERENCES
+    if use_it and not is_judged:
+        links.append(el("span", "This run has too little evidence on what is lost.", css="muted"))
+    if not is_priced:
+        links.append(el("span", wording.NO_PRICE if use_it else "Set a price to see the cost.", css="muted"))
+    tone = "good" if use_it and is_priced and is_judged else "info"
     return el("div", el("h2", sentence), *links, css=f"notice row {tone}")
 
 

@@ -132,7 +132,11 @@ def _tone(tuning: Tuning) -> markup.Tone:
         return "bad"
     carries_over = not any(part.chosen and part.chosen.harm for part in tuning.held_out)
     is_safe = tuning.verified and carries_over and not tuning.best.harm
-    return "good" if tuning.best.policy == "none" or is_safe else "warn"
+    if tuning.best.policy == "none":
+        return "good"
+    if not is_safe:
+        return "warn"
+    return "info" if tuning.best.cost_usd is None else "good"
 
 
 def _totals(tuning: Tuning) -> Node:

@@ -149,7 +149,9 @@ def test_without_a_price_it_ranks_by_tokens():
     tuning = tune([reaching(3)])
     assert (tuning.best.cost_usd, tuning.best.lost_references) == (None, 0)
     assert tuning.best.input_tokens < tuning.unpruned.input_tokens / 2
-    assert "no price" in recommendation(tuning)[1][-1]
+    answer, notes = recommendation(tuning)
+    assert answer == f"For the fewest tokens, use {tuning.best.policy}"
+    assert all(words in " ".join(notes) for words in ("no price", "fewer tokens can cost more"))
 
 
 def test_left_out_runs_have_no_say_in_the_choice_that_is_tried_on_them():

@@ -66,7 +66,7 @@ def advice(first: Simulation, recorded: Simulation) -> tuple[bool, str]:
         return False, "Keep the pruning that this run had: it costs less than the recommended policy would."
     if best and best.policy == first.policy:
         against = " against no pruning" if baseline.input_tokens != recorded.score.input_tokens else ""
-        return True, f"Use {best.policy}{against}: {wording.describe_change(best, baseline, cached=cached)}."
+        return True, f"{wording.use(best)}{against}: {wording.describe_change(best, baseline, cached=cached)}."
     if tuning:
         return False, "Don't prune this run: no policy saves anything within the limit of risk."
     words = wording.describe_change(first.score, baseline, cached=cached)

@@ -188,8 +188,8 @@ def _unused_tools(tuning: Tuning) -> Iterator[Lever]:
     named = ", ".join(unused[:_MOST_NAMED]) + (
         f" and {len(unused) - _MOST_NAMED:,} more" if unused[_MOST_NAMED:] else ""
     )
-    runs = "this run" if len(tuning.runs) == 1 else f"these {len(tuning.runs):,} runs"
-    note = f"Described in every prompt, and never called in {runs}: {named}. Keep those that other tasks need."
+    runs = "this run" if len(tuning.runs) == 1 else "any run that had it"
+    note = f"Described in the prompts, and never called in {runs}: {named}. Keep those that other tasks need."
     name = "tool.name" if tuning.runs[0].target == "smolagents" else 'tool.get("function", tool)["name"]'
     how = f"unused = {unused!r}\ntools = [tool for tool in tools if {name} not in unused]"
     cost, saved = (None, None) if bill.cost_usd is None else (bill.cost_usd - saving, saving)

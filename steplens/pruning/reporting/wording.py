@@ -16,6 +16,7 @@ RECALL_CAVEAT = (
     "Each recall is charged an extra call and the text that it brings back. "
     "That assumes that the agent asks for what it lacks, and does not guess."
 )
+NO_PRICE = "With a prompt cache, fewer tokens can cost more. Set a price before you prune."
 COLUMNS = ("Input tokens", "Peak context", "Cost", "Lost or unseen", "Recalls")
 
 
@@ -124,10 +125,14 @@ def recommendation(tuning: Tuning) -> tuple[str, list[str]]:
     if not tuning.verified:
         found = plural(unpruned.references, "reference")
         notes.append(f"Unverified: {found}, and judging takes {ENOUGH_REFERENCES}. Nothing that drops steps was tried.")
-    return f"Use {best.policy}", [
-        f"Against no pruning: {describe_change(best, unpruned, cached=tuning.cached)}.",
-        *notes,
-    ]
+    if best.cost_usd is None:
+        notes.insert(1, NO_PRICE)
+    return use(best), [f"Against no pruning: {describe_change(best, unpruned, cached=tuning.cached)}.", *notes]
+
+
+def use(best: PolicyScore) -> str:
+    """Without a price, nothing shows that it lowers the bill."""
+    return f"For the fewest tokens, use {best.policy}" if best.cost_usd is None else f"Use {best.policy}"
 
 
 def _passed_over(tuning: Tuning) -> str | None:
@@ -182,8 +187,9 @@ def _spread(tuning: Tuning) -> str | None:
         return None
     lowest, middle, highest = (change(1 + share, 1) for share in (min(changes), median(changes), max(changes)))
     what = "input tokens" if tuning.unpruned.cost_usd is None else "cost"
-    dearer = f"{tuning.dearer_runs:,} of {plural(len(changes), 'run')} {'gets' if tuning.dearer_runs == 1 else 'get'}"
-    return f"By run, the change in {what} is from {lowest} to {highest}, with a median of {middle}; {dearer} dearer."
+    worse = f"{tuning.dearer_runs:,} of {plural(len(changes), 'run')} {'gets' if tuning.dearer_runs == 1 else 'get'}"
+    worse += " more of them" if tuning.unpruned.cost_usd is None else " dearer"
+    return f"By run, the change in {what} is from {lowest} to {highest}, with a median of {middle}; {worse}."
 
 
 def _hindsight(tuning: Tuning) -> str | None:

@@ -15,7 +15,7 @@ from steplens.loaders.transcripts import MOST_COUNTED, usual_folders
 from steplens.model import Json, Run, describe
 from steplens.pages.runs import runlist, trash
 from steplens.pages.runs.evals import eval_list
-from steplens.pages.shared import context, frame, markup
+from steplens.pages.shared import context, frame, markup, selection
 from steplens.pages.shared.assets import component
 from steplens.sample_runs import EVAL_FILE, sample_files
 from steplens.store import Store, StoreError
@@ -58,8 +58,10 @@ def _screen(store: Store) -> None:
 
 def _draw(store: Store, stamp: Stamp) -> None:
     can_edit = context.current().can_edit
+    is_empty = not stamp.runs and not selection.note_if_behind(store)
     if not stamp.runs and not can_edit:
-        markup.notice("There are no runs yet. An editor or a recorder can add them.")
+        if is_empty:
+            markup.notice("There are no runs yet. An editor or a recorder can add them.")
         return
     data = {
         "canEdit": can_edit,

@@ -77,7 +77,7 @@ def pricing_controls(run: Run, *, label: str = "") -> Pricing:
     given: list[Any] = [address.read(name, None, parse) for name, parse in _PARAMETERS.items()]
     pricing = Pricing(*given)
     prices, cache = pricing.prices_for(run), pricing.cache_for(run)
-    change = partial(_change, run) if keep else address.write
+    change = partial(_change, run.id or "") if keep else address.write
     label += "Set a price" if prices is None else f"{price_text(prices)} · {cache_text(run, pricing)}"
     with st.popover(label.replace("$", "\\$"), key="pricing"), st.container(width=440):
         _model(run, pricing, change)
@@ -110,33 +110,37 @@ def _settled_mode(run: Run, pricing: Pricing) -> str | None:
     return resolved.cache.mode if is_known else None
 
 
-def _own(run: Run) -> Pricing:
+def _own(run_id: str) -> Pricing:
     """What the store has for this run alone."""
-    return Pricing.of(context.current().store.get(run.id or "").price_settings.get(OWN, PriceSetting()))
+    return Pricing.of(context.current().store.get(run_id).price_settings.get(OWN, PriceSetting()))
 
 
-def _change(run: Run, **values: Any) -> None:
-    """Put changed parameters into the address, and keep all that it then says for the run."""
+def _change(run_id: str, **values: Any) -> None:
+    """Put changed parameters into the address, and keep all that it then says for the run.
+
+    A session keeps its widgets' callbacks, so these hold the run's id, and not the run with all that was derived.
+    """
     address.write(**values)
     fields = dict(zip(_PARAMETERS, _FIELDS, strict=True))
     cleared: dict[str, Any] = {fields[name]: None for name, value in values.items() if value is None}
     linked = chosen_pricing({name: given[-1] for name, given in address.current().items()})
-    _keep(run, linked.over(replace(_own(run), **cleared)).as_setting())
+    _keep(run_id, linked.over(replace(_own(run_id), **cleared)).as_setting())
 
 
-def _keep(run: Run, own: PriceSetting | None, by_model: Mapping[str, PriceSetting | None] | None = None) -> None:
+def _keep(run_id: str, own: PriceSetting | None, by_model: Mapping[str, PriceSetting | None] | None = None) -> None:
     store = context.current().store
     try:
         for model, setting in (by_model or {}).items():
             store.prices.set_for_model(model, setting)
-        store.prices.set_for_runs([run.id or ""], own)
+        store.prices.set_for_runs([run_id], own)
     except StoreError as error:
         st.session_state[_FAILURE] = str(error)
 
 
 def _keeping(run: Run, pricing: Pricing) -> None:
     """Says what is kept, and offers to keep it for the run's model or to forget it."""
-    own = _own(run)
+    run_id = run.id or ""
+    own = _own(run_id)
     chosen = pricing.over(own)
     names = model_keys(run.agent.model or run.model)
     shared = next((name for name in models_of(run) if name in run.price_settings), None)
@@ -144,7 +148,7 @@ def _keeping(run: Run, pricing: Pricing) -> None:
     def start_over(by_model: Mapping[str, PriceSetting | None]) -> None:
         st.session_state.pop(_DRAFT, None)
         address.write(**NO_PRICING)
-        _keep(run, None, by_model)
+        _keep(run_id, None, by_model)
 
     notes = []
     if chosen != own:
@@ -159,7 +163,7 @@ def _keeping(run: Run, pricing: Pricing) -> None:
         markup.show(el("small", " ".join(notes)), key="pricing-kept")
     with st.container(horizontal=True):
         if chosen != own:
-            st.button("Keep for this run", on_click=_change, args=(run,))
+            st.button("Keep for this run", on_click=_change, args=(run_id,))
         if chosen != AS_RUN and names:
             kept = Pricing.of(run.price_settings.get(names[0], PriceSetting()))
             setting = chosen.over(kept).as_setting()

@@ -18,9 +18,12 @@ def utc_offset() -> int:
     return 60 * (st.context.timezone_offset or 0)
 
 
-def note_if_behind(store: Store) -> None:
-    """Say so while the store's tables are being filled, as after an upgrade."""
+def note_if_behind(store: Store) -> bool:
+    """Say so while tables are being filled, as after an upgrade, or traces wait to be read. Returns whether it did."""
     stamp = store.tables.catch_up()
     if stamp.waiting:
         done = f"{stamp.runs - stamp.waiting:,} of {stamp.runs:,} runs are done"
         markup.notice(f"The store's tables are being updated: {done}. The others may be missing or outdated here.")
+    if note := store.spans.missing_note():
+        markup.notice(f"{note} They appear as the server gets to them.")
+    return bool(stamp.waiting or note)

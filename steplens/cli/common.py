@@ -157,7 +157,10 @@ def open_tables(store: str | None, workers: Workers | None = None) -> "Store":
     from steplens.store import open_tables
 
     with nullcontext(workers) if workers else open_workers() as workers, progress() as show:
-        return open_tables(store, workers, show)
+        opened = open_tables(store, workers, show)
+    if note := opened.spans.missing_note():
+        warn(f"{note} `steplens serve` reads them.")
+    return opened
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from steplens.store.database import Database
 from steplens.store.notes import move_notes
 from steplens.store.runs import StoredRuns
 from steplens.store.schema import chunks, runs, span_chunks, span_hashes, span_logs, span_traces
+from steplens.text import plural
 
 KEPT_SECONDS = 24 * 3600
 """How long a log waits for more spans."""
@@ -113,6 +114,11 @@ class SpanLogs:
     def without_runs(self) -> int:
         """How many of those have no run yet, and so are missing from every list."""
         return self._count((span_logs.c.built < span_logs.c.length) & (span_logs.c.runs == "{}"))
+
+    def missing_note(self) -> str | None:
+        """What a list must say while there are such."""
+        count = self.without_runs()
+        return f"{plural(count, 'received trace')} must still be read, so runs may be missing here." if count else None
 
     def _count(self, condition: ColumnElement[bool]) -> int:
         with self._db.reading() as connection:

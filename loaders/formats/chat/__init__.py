@@ -1,9 +1,13 @@
 """Chat message lists, and what benchmarks and harnesses write around them."""
 
+from pathlib import PurePosixPath
+
+from steplens.loaders.files.folders import File
 from steplens.loaders.formats.chat import shell, smolagents
 from steplens.loaders.formats.chat.content import text_of
 from steplens.loaders.formats.chat.dialects import entries_of, kind_of
 from steplens.loaders.formats.chat.envelopes import unwrapped
+from steplens.loaders.formats.protocol import Hooks
 from steplens.loaders.formats.shared.conversation import answered, assemble, steps_of, unknown_kinds
 from steplens.loaders.formats.shared.loose import dig, first, from_repr, items, mapping, word
 from steplens.loaders.formats.shared.requests import read_request, tools_of, with_cache_marks
@@ -121,3 +125,12 @@ def _whole_usage(wrapper: dict[str, Json], steps: list[Step]) -> Usage | None:
     stats = mapping(dig(wrapper, "info.model_stats"))
     swe_agent = {"input": stats.get("tokens_sent"), "output": stats.get("tokens_received")}
     return read_usage(from_repr(first(wrapper, *keys))) or read_usage(swe_agent)
+
+
+def _is_side_file(file: File, opened: PurePosixPath) -> bool:
+    """Hugging Face's datasets keep a copy of the rows for each `map` and `filter` beside those that were saved."""
+    is_copy = file.path.match("cache-*.arrow")
+    return (is_copy or file.path.name in ("state.json", "dataset_info.json")) and bool(file.glob("data-*-of-*.arrow"))
+
+
+HOOKS = Hooks(is_side_file=_is_side_file)

@@ -18,6 +18,7 @@ from steplens.text import plural
 _SAMPLE = 5
 _SIGNS = frozenset({"litellm_call_id", "response_cost", "spend"})
 _CHATS = ("completion", "responses", "messages", "generate_content", "pass_through")
+_NO_MESSAGES = "The log has tokens, but no messages. The proxy keeps those with `store_prompts_in_spend_logs`."
 _SESSION = ("session_id", "trace_id", "litellm_trace_id")
 
 
@@ -37,6 +38,10 @@ def read(value: Json, wrapper: Fields) -> list[Run]:
     sessions = Counter(word(request, *_SESSION) for request in chats)
     records = [_span(request, place, sessions) for place, request in enumerate(chats)]
     runs = [replace(run, format="LiteLLM log") for run in spans.read(records, {})]
+    runs = [
+        run if any(step.sent for step in run.steps) else replace(run, warnings=(*run.warnings, _NO_MESSAGES))
+        for run in runs
+    ]
     if others := len(requests) - len(chats):
         warning = f"Left out {plural(others, 'request')} that ran no chat model, such as embeddings or cache hits."
         runs[0] = replace(runs[0], warnings=(*runs[0].warnings, warning))

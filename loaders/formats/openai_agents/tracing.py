@@ -15,8 +15,9 @@ from steplens.loaders.formats.shared.interruptions import failed_reply
 from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unix_time, word
 from steplens.loaders.formats.shared.requests import read_request
 from steplens.loaders.formats.shared.sessions import attach, copied_context, with_prompts
-from steplens.loaders.formats.shared.usage import read_usage
-from steplens.model import Action, Agent, Error, Json, Run, ToolCall
+from steplens.loaders.formats.shared.stated import check_totals
+from steplens.loaders.formats.shared.usage import read_usage, summed
+from steplens.model import Action, Agent, Error, Json, Run, ToolCall, Usage
 from steplens.model.describe import as_text
 
 _MAX_NESTED = 50
@@ -55,7 +56,11 @@ def runs_of(records: list[Json]) -> list[Run]:
     for trace, children in traces.items():
         header = headers.get(trace, {})
         facts = {name: header[name] for name in ("workflow_name", "group_id", "metadata") if header.get(name)}
-        run = _run(children, None, 0)
+        tasks = [span for span in children[None] if word(span, "span_data.data.sdk_span_type") == "task"]
+        stated = summed(read_usage(dig(task, "span_data.data.usage")) for task in tasks) or Usage()
+        run = check_totals(
+            _run(children, None, 0), input_tokens=stated.input_tokens, output_tokens=stated.output_tokens
+        )
         runs.append(
             replace(run, metadata=facts, name=None if any(t.task for t in run.turns) else word(header, "workflow_name"))
         )

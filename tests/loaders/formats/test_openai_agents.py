@@ -87,3 +87,10 @@ def test_a_sub_agent_that_waits_for_approval_is_nested(waiting):
     (child,) = run.actions[0].children
     assert (child.agent.name, child.turns[0].task) == ("Clerk", "Clear shelf 1.")
     assert (totals(run).input_tokens, run.warnings, child.warnings) == (200, (), ())
+
+
+@pytest.mark.parametrize(("stated", "warnings"), [(100, 0), (250, 1)])
+def test_a_trace_that_lacks_calls_says_so(stated, warnings):
+    task = span(0, "custom", data={"sdk_span_type": "task", "usage": {"input_tokens": stated}})
+    run = load([task, span(1, "generation", 0, input=[ASKED], usage=COUNTS)])
+    assert sum("states 250 input tokens" in warning for warning in run.warnings) == len(run.warnings) == warnings

@@ -51,7 +51,7 @@ def repeat_eval(store, times):
                 _copy(connection, table, copies, table.c.key == "eval")
                 more = {name: table.c[name] * times for name in SUMMED} | {"newest": table.c.newest + times * _APART}
                 connection.execute(table.update().where(table.c.key != "eval").values(more))
-            elif table is schema.runs or "run_id" in table.c:
+            elif table is schema.runs or "run_id" in table.primary_key.columns:
                 _copy(connection, table, copies, true())
         connection.execute(schema.changes.update().values(total=schema.changes.c.total + 1))
         if store.db.is_postgresql:

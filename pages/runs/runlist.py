@@ -143,6 +143,8 @@ def _telling_labels(facets: Facets, answers: Collection[str]) -> list[str]:
     given = [key for key in facets.labels if key not in ("model", "file", *answers)]
     keys = [key for key in given if max(facets.labels[key].values()) < total]
     keys.sort(key=lambda key: len(facets.labels[key]))
+    if "eval" not in facets.labels:  # There may be too many evals to pick from.
+        return [*(keys or given), "eval"]
     return keys or given
 
 

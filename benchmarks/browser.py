@@ -22,19 +22,34 @@ _IS_SHOWN = f"""(text) => {{
     return roots().flatMap(drawn).some((node) => node.innerText?.includes(text));
 }}"""
 
-_CLICK_TO_FRAME = f"""async (target, text) => {{
+# Each frame is searched as it begins, so it makes no difference whether a page draws in its event handler or just
+# after it. A message that is sent from a frame arrives once that is laid out and painted.
+_START_STOPWATCH = f"""(text) => {{
     {_ROOTS}
     const all = roots();
     const present = () => all.some((root) => root.textContent.includes(text));
-    if (present()) throw new Error(`${{text}} is on the page before the click`);
-    const start = performance.now();
-    target.click();
-    const frame = () => new Promise(requestAnimationFrame);
-    while (!present() && performance.now() - start < 60000) await frame();
-    if (!present()) throw new Error(`${{text}} never came`);
-    await frame();
-    return performance.now() - start;
+    if (present()) throw new Error(`${{text}} is on the page already`);
+    window.stopwatch = new Promise((resolve, reject) => {{
+        let start;
+        const search = () => {{
+            const began = performance.now();
+            if (present()) {{
+                const searching = performance.now() - began;
+                const {{ port1, port2 }} = new MessageChannel();
+                port1.onmessage = () => resolve(performance.now() - start - searching);
+                port2.postMessage(null);
+            }} else if (began - start > 60000) reject(new Error(`${{text}} never came`));
+            else requestAnimationFrame(search);
+        }};
+        const oninput = () => {{
+            if (start !== undefined) return;
+            start = performance.now();
+            requestAnimationFrame(search);
+        }};
+        for (const type of ["click", "keydown"]) addEventListener(type, oninput, {{ capture: true, once: true }});
+    }});
 }}"""
+_SETTLE_MS = 300
 
 
 @contextmanager
@@ -79,17 +94,31 @@ def open_seconds(chrome, url, text):
     return median(times)
 
 
-def switch_milliseconds(page, moves):
-    """The median from a click to the frame after its text is on the page.
+def click_milliseconds(page, target, text):
+    """From a click on `target` until a frame with `text` is painted."""
+    target.hover()
+    page.mouse.down()
+    return _milliseconds(page, page.mouse.up, text)
 
-    `moves` gives (what to click, the text that it brings).
-    """
-    page.wait_for_timeout(1500)
-    times = []
-    for target, text in moves:
-        times.append(target.evaluate(_CLICK_TO_FRAME, text))
-        page.wait_for_timeout(400)
-    return median(times)
+
+def enter_milliseconds(page, typed, text):
+    """The same, from the Enter key that ends what is typed over the focused field."""
+    page.keyboard.press("ControlOrMeta+A")
+    page.keyboard.type(typed)
+    return _milliseconds(page, lambda: page.keyboard.press("Enter"), text)
+
+
+def _milliseconds(page, act, text):
+    page.evaluate(_START_STOPWATCH, text)
+    page.wait_for_timeout(_SETTLE_MS)
+    act()
+    page.wait_for_timeout(_SETTLE_MS)  # Asking at once would take the page's time.
+    return page.evaluate("stopwatch")
+
+
+def far_actions(actions):
+    """Actions all over a run, each far from the one before."""
+    return [actions * percent // 100 for percent in (10, 55, 20, 65, 30, 75, 40, 85, 47)]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from statistics import median
 
 import steplens
 from benchmarks import browser, ledger
@@ -29,7 +30,8 @@ def measure(folder, *, peer=False):
         return said
 
     return [
-        *((f"Switch step, {n:,} steps", beside("switch", ms, "ms")) for n, ms in ours["switch"].items()),
+        *((f"Switch step, {n:,} steps", beside("switch", ms, "ms")) for n, (ms, _) in ours["moves"].items()),
+        *((f"Jump to a far step, {n:,} steps", beside("jump", ms, "ms")) for n, (_, ms) in ours["moves"].items()),
         ("Link to a late step, dashboard", beside("link", ours["link"], "s")),
         ("Link to a late step, share link", beside("link", ours["share"], "s")),
         ("Start to first page", beside("start", ours["start"], "s")),
@@ -57,17 +59,26 @@ def _figures(chrome, folder):
         late = f"step={LATE + 1}"
         figures["link"] = browser.open_seconds(chrome, f"{root}/timeline?run={ids[ACTIONS]}&{late}", ledger.mark(LATE))
         figures["share"] = browser.open_seconds(chrome, f"{root}/r/{token}#{late}", ledger.mark(LATE))
-        figures["switch"] = {n: _switch(chrome, f"{root}/timeline?run={run_id}", n) for n, run_id in ids.items()}
+        figures["moves"] = {n: _moves(chrome, f"{root}/timeline?run={run_id}", n) for n, run_id in ids.items()}
     return figures | {"replay": len(replay)}
 
 
-def _switch(chrome, timeline, actions):
+def _moves(chrome, timeline, actions):
+    """Milliseconds to the next step, and to a far one, whose piece of the run has to be fetched first."""
     late = actions - (ACTIONS - LATE)
     with browser.fresh_page(chrome) as page:
-        browser.visit(page, f"{timeline}&step={late + 1}", ledger.mark(late))
+        with page.expect_response("**/verdict*"):
+            browser.visit(page, f"{timeline}&step={late + 1}", ledger.mark(late))
         browser.wait_for_streamlit(page)
-        moves = [(page.locator(f'.row[data-step="{n + 1}"]'), ledger.mark(n)) for n in range(late + 1, actions)]
-        return browser.switch_milliseconds(page, moves)
+        page.wait_for_timeout(1500)
+        rows = {n: page.locator(f'.row[data-step="{n + 1}"]') for n in range(late + 1, actions)}
+        switch = median(browser.click_milliseconds(page, row, ledger.mark(n)) for n, row in rows.items())
+        return switch, median(_jump(page, action) for action in browser.far_actions(actions))
+
+
+def _jump(page, action):
+    page.get_by_label("Go to step").click()
+    return browser.enter_milliseconds(page, str(action + 1), ledger.mark(action))
 
 
 def _empty_streamlit(chrome, folder):

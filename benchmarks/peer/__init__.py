@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 
 from benchmarks import browser, ledger
 from tests.support.server import free_port
@@ -36,7 +37,7 @@ def write_log(folder, actions, env):
 
 
 def figures(chrome, folder, actions, late):
-    """Start, link and switch times, with action number `late` as the link's step."""
+    """Start, link, switch and jump times, with action number `late` as the link's step."""
     install()
     env = os.environ | {"XDG_DATA_HOME": str(folder / "data"), "XDG_CACHE_HOME": str(folder / "cache")}
     log = write_log(folder / "logs", actions, env)
@@ -47,11 +48,20 @@ def figures(chrome, folder, actions, late):
     with browser.serving(command, root, env):
         with browser.fresh_page(chrome) as page:
             link = _link_to(page, f"{root}/#/logs/{log.name}/samples/sample/1/1/transcript", late)
+            page.wait_for_timeout(1500)
+            jump = median(_jump(page, turn) for turn in browser.far_actions(actions))
             browser.visit(page, link.replace("/transcript?", "/event?"), ledger.mark(late))
             forward = page.get_by_role("button", name="Next turn").first
-            moves = [(forward, ledger.mark(number)) for number in range(late + 1, actions)]
-            switch = browser.switch_milliseconds(page, moves)
-        return {"start": start, "switch": switch, "link": browser.open_seconds(chrome, link, ledger.mark(late))}
+            page.wait_for_timeout(1500)
+            switch = median(browser.click_milliseconds(page, forward, ledger.mark(n)) for n in range(late + 1, actions))
+        link_seconds = browser.open_seconds(chrome, link, ledger.mark(late))
+    return {"start": start, "switch": switch, "jump": jump, "link": link_seconds}
+
+
+def _jump(page, turn):
+    """In the transcript, since the view of one turn has no way to a far one."""
+    page.get_by_role("button", name=re.compile("Go to turn")).first.click()
+    return browser.enter_milliseconds(page, str(turn), ledger.mark(turn))
 
 
 def _link_to(page, transcript, turn):

@@ -20,6 +20,7 @@ from steplens.reporting.stored import stored_report
 from steplens.reporting.view import LIST_PARAMETERS, ReportView, filters_of
 from steplens.runset.adding import add_sources
 from steplens.sample_runs import EVAL_FILE
+from steplens.sets.columns import STATED_CODES
 from steplens.store import Selection, Store
 from steplens.store.refresh import Stamp
 from steplens.text import plural
@@ -64,7 +65,7 @@ def _draw(store: Store, chosen: Selection) -> None:
         return
     report = _report(store, chosen)
     view = ReportView(report, "page", address.current())
-    _controls(store, chosen, view)
+    _controls(store, view)
     if show_list(view):
         return
     markup.show(*sections.draw(view, "top"), key="summary")
@@ -97,7 +98,7 @@ def _report(store: Store, chosen: Selection) -> Report:
         return stored_report(store, chosen, None, None, selection.utc_offset())
 
 
-def _controls(store: Store, chosen: Selection, view: ReportView) -> None:
+def _controls(store: Store, view: ReportView) -> None:
     report = view.report
     with st.container(horizontal=True, vertical_alignment="bottom"):
         _pick_eval(store, view)
@@ -113,7 +114,7 @@ def _controls(store: Store, chosen: Selection, view: ReportView) -> None:
         stored = store.query.count()
         scope = f"All {plural(stored, 'run')}" if stored == report.runs else f"{report.runs:,} of {stored:,} runs"
         runs = markup.link(view.runs_address(), f"{scope}: list or filter them")
-        sample = store.query.sample(chosen, selection.TUNED_RUNS)
+        sample = report.columns.ids[: selection.TUNED_RUNS].tolist()
         words = "What would pruning save?" + (f" (on {len(sample)} of them)" if report.runs > len(sample) else "")
         tune = markup.link(links.address("pruning", run=sample, view="tune"), words)
         markup.show(el("div", runs, _over_time(view), *ask_links(view), tune, css="row controls"), key="scope")
@@ -155,8 +156,7 @@ def _pick_eval(store: Store, view: ReportView) -> None:
 
 def _pick_grade(report: Report) -> None:
     """It has no value where the runs were stored with different grades."""
-    rules = {own.summary.score_rule for own in report.rows}
-    used = [grade for grade in GRADES if STATED[grade].rule in rules]
+    used = [grade for grade in GRADES if STATED_CODES[STATED[grade].rule] in report.columns.stated]
     binding = address.control("grade", used[0] if len(used) == 1 else None, lambda grade: _regroup(grade=grade))
     st.selectbox("An answer is right if it", GRADES, format_func=_GRADES.__getitem__, width=230, **binding)
 

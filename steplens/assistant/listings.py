@@ -121,12 +121,13 @@ def report_text(report: Report) -> str:
     for block in text_blocks(report):
         lines += [block] if isinstance(block, str) else map(" | ".join, [block.headings, *block.rows])
     for pair in report.pairs:
-        if lost := pair.differing[: pair.losses]:
+        if lost := pair.differing[: min(pair.losses, _LOST_TASKS)]:
             lines += ["", f"Tasks that {pair.group} lost against {pair.baseline}, each with a run of both to compare:"]
-            for task in lost[:_LOST_TASKS]:
-                lines.append(f"{task.run.id} against {task.baseline_run.id}: {one_line(task.run.title, 80)}")
-            if lost[_LOST_TASKS:]:
-                lines.append(f"And {len(lost) - _LOST_TASKS:,} more: list_runs with score=wrong gives all that failed.")
+            titles = report.titles.of(task.run_id for task in lost)
+            for task in lost:
+                lines.append(f"{task.run_id} against {task.baseline_run_id}: {one_line(titles[task.run_id], 80)}")
+            if more := pair.losses - len(lost):
+                lines.append(f"And {more:,} more: list_runs with score=wrong gives all that failed.")
     return "\n".join(lines)
 
 

@@ -26,14 +26,15 @@ from steplens.model.grading import Grade
 from steplens.reporting import gates
 from steplens.reporting.report import Report
 from steplens.reporting.sections import report_json
+from steplens.reporting.source import GivenSource, ReportSource
 from steplens.reporting.stored import report_with_answers, with_checks
 from steplens.reporting.terminal import text_blocks
 from steplens.runset.results import rows_in_set
 from steplens.runset.spool import TemporarySpool
 from steplens.sets.labels import Where
 from steplens.sets.run_summary import report_rows
-from steplens.sets.summary import RunRows
 from steplens.store import Selection, Store
+from steplens.store.report_source import StoredSource
 from steplens.text import one_line
 from steplens.workers import Workers, open_workers
 
@@ -76,12 +77,12 @@ def report(
     with open_workers(workers, cluster) as team:
         if sources:
             spool = click.get_current_context().with_resource(TemporarySpool()) if output else None
-            rows, get_run = _given(sources, where, grade, store, team, spool)
+            source, get_run = _given(sources, where, grade, store, team, spool)
         else:
             stored = open_tables(store, team)
-            rows, get_run = stored.query.report_rows(Selection(where=where, grade=grade)), stored.get
+            source, get_run = StoredSource(stored, Selection(where=where, grade=grade)), stored.get
     with Store(store, readonly=True) as opened:
-        made = with_checks(report_with_answers(opened, rows, by, baseline), opened)
+        made = with_checks(report_with_answers(opened, source, by, baseline), opened, grade)
     if output:
         from steplens.files import write_whole
         from steplens.reporting.file import report_file
@@ -104,7 +105,7 @@ def _given(
     store: str | None,
     workers: Workers,
     spool: TemporarySpool | None,
-) -> tuple[list[RunRows], Callable[[str], Run]]:
+) -> tuple[ReportSource, Callable[[str], Run]]:
     """The runs themselves can be had only if there is a spool for them."""
     with run_set(sources, None, store, where, grade, explains=True) as given:
         whole = {run.id: run for run in given.spooled(spool, Workers(workers.local))} if spool else {}
@@ -112,7 +113,7 @@ def _given(
             given.map_spooled(report_rows, list(whole.values()), workers) if spool else given.map(report_rows, workers)
         )
     runs = {run.id: run for run in at_least_one(found, where)}.values()
-    return list(map(rows_in_set, runs)), lambda run_id: whole[run_id].result.run()
+    return GivenSource(map(rows_in_set, runs)), lambda run_id: whole[run_id].result.run()
 
 
 def _print(made: Report) -> None:

@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from steplens.elements import Node, el, table
 from steplens.reporting import wording
 from steplens.reporting.groups import Group, summarise
+from steplens.reporting.tasks import TaskSums
 from steplens.sets.answers import Tally
-from steplens.sets.summary import RunSummary
+from steplens.sets.columns import RunColumns
 from steplens.text import count
 
 _SHOWN = 12
 
 
-def answer_groups(tally: Tally, runs: Mapping[str, RunSummary]) -> list[Group]:
-    """The runs with each answer, the commonest first. `runs` are by id."""
-    return [summarise(label, [runs[own.run_id] for own in answers]) for label, answers in tally.by_label().items()]
+def answer_groups(tally: Tally, runs: RunColumns) -> list[Group]:
+    """The runs with each answer, the commonest first."""
+    by_label = {label: runs.places([own.run_id for own in answers]) for label, answers in tally.by_label().items()}
+    return [summarise(label, TaskSums(runs, places)) for label, places in by_label.items()]
 
 
 def with_answer(filters: Mapping[str, Sequence[str]], name: str, label: str) -> dict[str, Sequence[str]]:
@@ -23,7 +25,7 @@ def with_answer(filters: Mapping[str, Sequence[str]], name: str, label: str) -> 
     return {**filters, "where": [*others, f"{name}={label}"]}
 
 
-def answer_table(tally: Tally, runs: Mapping[str, RunSummary], link: Callable[[str], Node]) -> list[Node]:
+def answer_table(tally: Tally, runs: RunColumns, link: Callable[[str], Node]) -> list[Node]:
     """`link` draws an answer. Scores are left out where they would say nothing."""
     groups, by_label = answer_groups(tally, runs), tally.by_label()
     has_scores = tally.question.kind == "plain" and any(group.scored for group in groups)

@@ -1,15 +1,20 @@
 """Failures grouped by their root message across runs, and the comparisons that one of them makes void."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from steplens.findings.causes import merged_message
+from steplens.reporting.lazy import LazyList
+from steplens.sets.columns import Buckets, Column, Places, RunColumns, numbered, transposed
 from steplens.sets.rows import CauseRow
 from steplens.sets.statistics import LEVEL, excess_chance
-from steplens.sets.summary import RunSummary
 
+_K = TypeVar("_K", bound=Hashable)
 _FEWEST_RUNS = 3
 _WIDEST_GAP = 0.2
 """Between the shares of two groups' runs that an outside cause struck."""
@@ -19,14 +24,13 @@ _LEANING = 0.15
 
 
 class Occurrence(NamedTuple):
-    run: RunSummary
+    run_id: str
     group: str
     step: int | None
-    steps: int
     message: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cause:
     key: str
     message: str
@@ -35,8 +39,11 @@ class Cause:
     outside: bool
     fatal: int
     """Runs that it ended."""
-    hits: tuple[Occurrence, ...]
+    steps: int
+    hits: Sequence[Occurrence]
     """One for each run."""
+    places: Places
+    """Of those runs."""
     by_group: dict[str, int]
     passed: int
     failed: int
@@ -44,7 +51,7 @@ class Cause:
     """The share that failed of the other runs in which it could have shown."""
     p_value: float
     """The chance of so many failures among its runs, if it had nothing to do with failing."""
-    goes_with_failing: bool = False
+    goes_with_failing: bool
     """Whether that chance is small, even among so many causes."""
 
     @property
@@ -57,58 +64,79 @@ class Cause:
         """One with the commonest wording."""
         return self.hits[0]
 
-    @property
-    def steps(self) -> int:
-        return sum(hit.steps for hit in self.hits)
+
+def causes_of(
+    rows: Sequence[Sequence[Any]], runs: RunColumns, group: Column, names: Sequence[str]
+) -> tuple[list[Cause], Column]:
+    """Those that go with failing first, then by runs affected, and whether each run has any.
+
+    The rows are `ReportSource.cause_rows`, and `group` has each run's place in `names`.
+    """
+    has_cause = np.zeros(len(runs), bool)
+    if not rows:
+        return [], has_cause
+    fields = ("run_id", *CauseRow._fields)
+    row = dict(zip(fields, transposed(rows, len(fields)), strict=True))
+    place = runs.find(row["run_id"])
+    kept = np.flatnonzero(place >= 0)
+    kept = kept[np.argsort(place[kept], kind="stable")]
+    has_cause[place[kept]] = True
+    could_show = runs.score[runs["has_actions"] | has_cause]
+    all_passed, all_failed = int((could_show == 1).sum()), int((could_show == 0).sum())
+
+    (cause, keys), (wording, wordings) = numbered(row["cause"]), numbered(row["message"])
+    wording_numbers = {message: number for number, message in enumerate(wordings)}
+    by_cause = Buckets(kept, cause)
+    sums = {name: by_cause.reduced(np.add, np.array(row[name], int)).tolist() for name in ("steps", "fatal", "outside")}
+    passed, failed = (by_cause.reduced(np.add, runs.score[place] == score).tolist() for score in (1, 0))
+    messages, tools = _counts(by_cause, wording, wordings), _counts(by_cause, *numbered(row["tool"]))
+    groups = _counts(by_cause, group[place], names)
+    tested = sum(sum(own) >= _FEWEST_RUNS for own in zip(passed, failed, strict=True))
+
+    def occurrences(at: int, part: slice) -> list[Occurrence]:
+        commonest = min(messages[at], key=lambda message: (-messages[at][message], message))
+        hits = by_cause[at]
+        hits = hits[np.argsort(wording[hits] != wording_numbers[commonest], kind="stable")][part]
+        return [Occurrence(row["run_id"][n], names[group[place[n]]], row["step"][n], row["message"][n]) for n in hits]
+
+    causes = []
+    for at, (number, hits) in enumerate(zip(by_cause.values.tolist(), by_cause, strict=True)):
+        graded = passed[at] + failed[at]
+        others = all_passed + all_failed - graded
+        p_value = excess_chance(failed[at], graded, all_failed, all_passed + all_failed)
+        found = Cause(
+            key=keys[number],
+            message=merged_message(messages[at]),
+            tool=max(tools[at], key=tools[at].__getitem__),
+            outside=2 * sums["outside"][at] > len(hits),
+            fatal=sums["fatal"][at],
+            steps=sums["steps"][at],
+            hits=LazyList(len(hits), partial(occurrences, at)),
+            places=place[hits],
+            by_group=groups[at],
+            passed=passed[at],
+            failed=failed[at],
+            others_failing=(all_failed - failed[at]) / others if others else None,
+            p_value=p_value,
+            goes_with_failing=graded >= _FEWEST_RUNS and p_value * tested < 1 - LEVEL,
+        )
+        causes.append(found)
+    return sorted(causes, key=_rank), has_cause
 
 
-def causes_of(rows: Iterable[tuple[str, CauseRow]], groups: Mapping[str, Sequence[RunSummary]]) -> list[Cause]:
-    """Those that go with failing first, then by runs affected. Each row comes with its run's id."""
-    placed = {run.id: (run, group) for group, runs in groups.items() for run in runs}
-    by_key: defaultdict[str, list[tuple[str, CauseRow]]] = defaultdict(list)
-    for run_id, row in rows:
-        if run_id in placed:
-            by_key[row.cause].append((run_id, row))
-    struck = {run_id for own in by_key.values() for run_id, _ in own}
-    scores = Counter(run.score for run, _ in placed.values() if run.actions or run.id in struck)
-    causes = [_cause(key, own, placed, scores) for key, own in by_key.items()]
-    tested = {cause.key for cause in causes if cause.passed + cause.failed >= _FEWEST_RUNS}
-    linked = {cause.key for cause in causes if cause.key in tested and cause.p_value * len(tested) < 1 - LEVEL}
-    return sorted((replace(cause, goes_with_failing=cause.key in linked) for cause in causes), key=_rank)
+def _counts(buckets: Buckets, column: Column, values: Sequence[_K]) -> list[dict[_K, int]]:
+    """For each bucket, how often it has each value, in the order in which they come. `column` is of their places."""
+    bucket = np.repeat(np.arange(len(buckets)), buckets.sizes)
+    found: list[dict[_K, int]] = [{} for _ in range(len(buckets))]
+    for pair, count in Counter((bucket * len(values) + column[buckets.places]).tolist()).items():
+        at, value = divmod(pair, len(values))
+        found[at][values[value]] = count
+    return found
 
 
-def _rank(cause: Cause) -> tuple[float, int, int, int, str]:
+def _rank(cause: Cause) -> tuple[float, int, int, int, str, str]:
     leans = cause.failed >= _FEWEST_RUNS and cause.p_value < _LEANING
-    return cause.p_value if leans else 2, -len(cause.hits), -cause.failed, -cause.steps, cause.message
-
-
-def _cause(
-    key: str,
-    rows: list[tuple[str, CauseRow]],
-    placed: Mapping[str, tuple[RunSummary, str]],
-    scores: Counter[float | None],
-) -> Cause:
-    """`scores` are those of all runs in which a cause could have shown."""
-    hits = [Occurrence(*placed[run_id], row.step, row.steps, row.message) for run_id, row in rows]
-    wordings = Counter(hit.message for hit in hits)
-    message = min(wordings, key=lambda wording: (-wordings[wording], wording))
-    hits.sort(key=lambda hit: (hit.message != message, hit.run.id))
-    passed, failed = (sum(hit.run.score == score for hit in hits) for score in (1, 0))
-    graded = scores[0] + scores[1]
-    others = graded - passed - failed
-    return Cause(
-        key=key,
-        message=merged_message(wordings),
-        tool=Counter(row.tool for _, row in rows).most_common(1)[0][0],
-        outside=2 * sum(row.outside for _, row in rows) > len(rows),
-        fatal=sum(row.fatal for _, row in rows),
-        hits=tuple(hits),
-        by_group=dict(Counter(hit.group for hit in hits)),
-        passed=passed,
-        failed=failed,
-        others_failing=(scores[0] - failed) / others if others else None,
-        p_value=excess_chance(failed, passed + failed, scores[0], graded),
-    )
+    return cause.p_value if leans else 2, -len(cause.hits), -cause.failed, -cause.steps, cause.message, cause.key
 
 
 def spoils(cause: Cause, group: str, other: str, sizes: Mapping[str, int]) -> bool:

@@ -1,10 +1,12 @@
 """In how many of a report's runs an error would show. "No errors" may be said only of those."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from steplens.sets.summary import RunSummary
+import numpy as np
+
+from steplens.sets.columns import Column, RunColumns
+from steplens.sets.packed_row import GAPS
 
 
 class ErrorCoverage(NamedTuple):
@@ -20,8 +22,7 @@ class ErrorCoverage(NamedTuple):
         return self.gaps.total()
 
 
-def error_coverage(runs: Sequence[RunSummary], with_causes: set[str]) -> ErrorCoverage:
-    """`with_causes` are the ids of the runs that some cause struck."""
-    quiet = [run for run in runs if not (run.errors or run.failed_calls or run.id in with_causes)]
-    gaps = Counter[str](gap for run in quiet if (gap := run.error_gap if run.has_ended else "unfinished"))
-    return ErrorCoverage(len(runs) - len(quiet), len(quiet) - gaps.total(), gaps)
+def error_coverage(runs: RunColumns, has_cause: Column) -> ErrorCoverage:
+    is_failing = runs["has_errors"] | has_cause
+    clean, *gaps = np.bincount(runs["gap"][~is_failing], minlength=len(GAPS)).tolist()
+    return ErrorCoverage(int(is_failing.sum()), clean, +Counter(dict(zip(map(str, GAPS[1:]), gaps, strict=True))))

@@ -1,16 +1,19 @@
 """Runs grouped by a label, and each group set against a baseline, task by task."""
 
+import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from steplens.model.grading import STATED_RULES
-from steplens.sets.rows import grouped
+import numpy as np
+
+from steplens.reporting.lazy import LazyList
+from steplens.reporting.tasks import TaskSums, natural_order
+from steplens.sets.columns import Column, Places, RunColumns
 from steplens.sets.statistics import LEVEL, Interval, difference_interval, mean_interval, pass_k, sign_test
-from steplens.sets.summary import RunSummary
 
 ALL = "All runs"
 UNLABELLED = "(none)"
@@ -81,8 +84,8 @@ class Group:
 class TaskPair(NamedTuple):
     """One task in a group and in the baseline: a run of each, and each side's mean score."""
 
-    run: RunSummary
-    baseline_run: RunSummary
+    run_id: str
+    baseline_run_id: str
     score: float
     baseline_score: float
 
@@ -106,57 +109,57 @@ class Pair:
     cost_change: float | None
     """0.1 for 10% dearer, over the tasks with a cost on both sides."""
     cost_estimated: bool
-    differing: tuple[TaskPair, ...]
+    differing: Sequence[TaskPair]
     """Losses first."""
     void: str | None = None
     """The cause that makes the comparison say nothing about the set-ups."""
 
 
-def split(runs: Iterable[RunSummary], name_of: Callable[[RunSummary], str]) -> dict[str, list[RunSummary]]:
-    """In the natural order of the groups' names."""
-    groups = grouped(runs, name_of)
-    return {name: groups[name] for name in sorted(groups, key=natural_order)}
+def split(numbers: Column, names: Sequence[str]) -> tuple[Column, list[str]]:
+    """Given each run's place in `names`, its place in the groups' names, which are distinct and in natural order."""
+    ordered = sorted(set(names), key=lambda name: (natural_order(name), name))
+    places = {name: place for place, name in enumerate(ordered)}
+    return np.array([places[name] for name in names])[numbers], ordered
 
 
-def natural_order(name: str) -> list[str | int]:
-    parts = re.split(r"([0-9]{1,18})", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def label_values(runs: Iterable[RunSummary]) -> dict[str, Counter[str]]:
-    """For each label, how many runs have each of its values."""
-    values: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for (label, value), count in Counter(item for run in runs for item in run.labels.items()).items():
-        values[label][value] = count
-    return dict(sorted(values.items()))
-
-
-def default_label(runs: Sequence[RunSummary], values: Mapping[str, Counter[str]]) -> str | None:
+def default_label(runs: RunColumns) -> str | None:
     """The label of the set-ups, or else one that says where the runs came from."""
-    sizes = _candidates(runs, values)
+    few = [label for label, values in runs.label_values.items() if len(values) <= _FEW_GROUPS]
+    sizes = _candidates(runs, runs.all, few)
     fallbacks = (label for label in _FALLBACK_LABELS if label in sizes and 2 * sizes[label] <= len(runs))
-    return set_up_label(runs, values) or next(fallbacks, None)
+    return _set_up_label(runs, runs.all, sizes) or next(fallbacks, None)
 
 
-def set_up_label(runs: Sequence[RunSummary], values: Mapping[str, Counter[str]]) -> str | None:
+def has_set_ups(runs: RunColumns, places: Places) -> bool:
+    """Whether these runs of one task are of different set-ups, and so are no repeated trials."""
+    return _set_up_label(runs, places, _candidates(runs, places, list(runs.label_values))) is not None
+
+
+def _set_up_label(runs: RunColumns, places: Places, sizes: Mapping[str, int]) -> str | None:
     """The label that best tells runs of one task apart, as set-ups do; of equals, the one with the shortest values.
 
     A label that follows the task or its epoch, as the metadata of Inspect's samples does, is no set-up.
     """
-    sizes = _candidates(runs, values)
-    trials = [(run.task_key, run.labels.get("epoch")) for run in runs]
-    told_apart = {label: len(set(zip(trials, (run.labels.get(label) for run in runs), strict=True))) for label in sizes}
-    distinct = len(set(trials))
-    telling = [label for label in sizes if told_apart[label] > distinct]
+    if not sizes:
+        return None
+    trials = runs.task[places] * len(runs) + runs.label("epoch")[0][places]
+    told_apart = {label: _distinct(trials * len(runs) + runs.label(label)[0][places]) for label in sizes}
+    distinct = _distinct(trials)
     return min(
-        telling, key=lambda label: (-told_apart[label], sizes[label], max(map(len, values[label]))), default=None
+        (label for label in sizes if told_apart[label] > distinct),
+        key=lambda label: (-told_apart[label], sizes[label], max(map(len, runs.label_values[label]))),
+        default=None,
     )
 
 
-def _candidates(runs: Sequence[RunSummary], values: Mapping[str, Counter[str]]) -> dict[str, int]:
+def _candidates(runs: RunColumns, places: Places, labels: Sequence[str]) -> dict[str, int]:
     """The labels that could name set-ups, with the number of groups that each makes."""
-    sizes = {label: len(own) + (own.total() < len(runs)) for label, own in values.items()}
-    return {label: size for label, size in sizes.items() if 2 <= size <= _FEW_GROUPS and not _NO_SET_UP.search(label)}
+    sizes = {label: _distinct(runs.label(label)[0][places]) for label in labels if not _NO_SET_UP.search(label)}
+    return {label: size for label, size in sizes.items() if 2 <= size <= _FEW_GROUPS}
+
+
+def _distinct(numbers: Column) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(numbers)))) + 1
 
 
 def default_baseline(groups: Sequence[Group]) -> str:
@@ -165,115 +168,108 @@ def default_baseline(groups: Sequence[Group]) -> str:
     return next((name for name in names if name != UNLABELLED and _BASELINE.search(name)), names[0])
 
 
-def summarise(name: str, runs: Sequence[RunSummary]) -> Group:
-    scored = [run for run in runs if run.score is not None]
-    by_task = [_scores(trials) for trials in _by_task(scored).values()]
-    scores = _scores(scored)
-    passed = scores.count(1) if scores and set(scores) <= {0, 1} else None
-    costs, scored_costs = _costs(runs), _costs(scored)
-    tokens = [run.input_tokens for run in runs if run.input_tokens is not None]
-    durations = [run.duration for run in runs if run.duration is not None]
-    chances = [] if passed is None else _pass_chances(by_task)
+def summarise(name: str, tasks: TaskSums) -> Group:
+    runs, places = tasks.runs, tasks.places
+    is_scored = tasks.scored > 0
+    results = Counter(zip(tasks.total[is_scored].tolist(), tasks.scored[is_scored].tolist(), strict=True))
+    scored, total = int(tasks.scored.sum()), _sum(tasks.total)
+    passed = int(total) if scored and tasks.of_passes else None
+    priced, counted, timed = (_known(runs[figure], places) for figure in ("cost_usd", "input_tokens", "duration"))
+    scored_costs = runs["cost_usd"][_known(runs.score, priced)]
+    chances = {} if passed is None else _pass_chances(results)
     return Group(
         name=name,
-        runs=len(runs),
-        scored=len(scores),
-        score=fmean(scores) if scores else None,
-        interval=mean_interval(by_task) if scores else None,
+        runs=len(places),
+        scored=scored,
+        score=total / scored if scored else None,
+        interval=mean_interval(results, of_passes=tasks.of_passes) if scored else None,
         passed=passed,
-        pass_k=list(map(fmean, chances)) or None,
-        pass_k_tasks=list(map(len, chances)),
-        flaky=None if passed is None else sum(0 < sum(trials) < len(trials) for trials in by_task),
-        stated=sum(run.score_rule in STATED_RULES for run in runs),
-        cost_usd=sum(costs) if costs else None,
-        cost_estimated=any(run.cost_estimated for run in runs if run.cost_usd is not None),
-        priced=len(costs),
-        cost_per_success=sum(scored_costs) / passed if passed and len(scored_costs) == len(scored) else None,
-        input_tokens=sum(tokens) if tokens else None,
-        counted=len(tokens),
-        tokens_incomplete=any(run.calls_without_usage for run in runs if run.input_tokens is not None),
-        steps=sum(run.steps for run in runs),
-        with_steps=sum(1 for run in runs if run.steps),
-        seconds=sum(durations) if durations else None,
-        timed=len(durations),
+        pass_k=[chance for chance, _ in chances.values()] or None,
+        pass_k_tasks=[number for _, number in chances.values()],
+        flaky=None if passed is None else tasks.kinds()["mixed"],
+        stated=int(np.count_nonzero(runs.stated[places])),
+        cost_usd=_sum(runs["cost_usd"][priced]) if len(priced) else None,
+        cost_estimated=bool(runs["cost_estimated"][priced].any()),
+        priced=len(priced),
+        cost_per_success=_sum(scored_costs) / passed if passed and len(scored_costs) == scored else None,
+        input_tokens=int(runs["input_tokens"][counted].sum()) if len(counted) else None,
+        counted=len(counted),
+        tokens_incomplete=bool(runs["lacks_usage"][counted].any()),
+        steps=int(runs["steps"][places].sum()),
+        with_steps=int(np.count_nonzero(runs["steps"][places])),
+        seconds=_sum(runs["duration"][timed]) if len(timed) else None,
+        timed=len(timed),
     )
 
 
-def _pass_chances(by_task: Sequence[list[float]]) -> list[list[float]]:
-    """For k = 1, 2 and so on, the pass^k of each task that has k trials."""
-    found = []
+def _pass_chances(results: Counter[tuple[float, int]]) -> dict[int, tuple[float, int]]:
+    """For k = 1, 2 and so on, pass^k and the number of tasks with k trials. `results` are passes and trials."""
+    found = {}
     for k in range(1, _MOST_TRIALS + 1):
-        chances = [pass_k(trials.count(1), len(trials), k) for trials in by_task if len(trials) >= k]
-        if 2 * len(chances) < len(by_task):
+        enough = [(int(passed), trials, number) for (passed, trials), number in results.items() if trials >= k]
+        tasks = sum(number for _, _, number in enough)
+        if 2 * tasks < results.total():
             break
-        found.append(chances)
+        found[k] = math.fsum(pass_k(passed, trials, k) * number for passed, trials, number in enough) / tasks, tasks
     return found
 
 
-def compare(group: str, baseline: str, groups: Mapping[str, Sequence[RunSummary]]) -> Pair:
-    ours, theirs = _by_task(groups[group]), _by_task(groups[baseline])
-    shared = [(trials, theirs[task]) for task, trials in ours.items() if task in theirs]
-    paired = [pair for sides in shared if (pair := _task_pair(*sides))]
-    wins = [pair for pair in paired if pair.score > pair.baseline_score]
-    losses = [pair for pair in paired if pair.score < pair.baseline_score]
+def compare(group: str, baseline: str, groups: Mapping[str, TaskSums]) -> Pair:
+    ours, theirs = groups[group], groups[baseline]
+    _, our, their = np.intersect1d(ours.task, theirs.task, assume_unique=True, return_indices=True)
+    order = np.argsort(ours.trials.first[our])
+    our, their = our[order], their[order]
+    changes = ours.score[our] - theirs.score[their]
+    wins, losses = np.flatnonzero(changes > 0), np.flatnonzero(changes < 0)
+    differing = np.concatenate([losses, wins])
     p_value = sign_test(len(wins), len(losses))
     verdict: Verdict = "unclear"
     if p_value < 1 - LEVEL:
         verdict = "better" if len(wins) > len(losses) else "worse"
-    differences = [pair.score - pair.baseline_score for pair in paired]
-    of_passes = {run.score for name in (group, baseline) for run in groups[name]} <= {0, 1, None}
+    differences = changes[~np.isnan(changes)].tolist()
+    of_passes = ours.of_passes and theirs.of_passes
+    is_priced = ~np.isnan(ours.cost[our] + theirs.cost[their])
+    our_cost, their_cost = _sum(ours.cost[our[is_priced]]), _sum(theirs.cost[their[is_priced]])
     return Pair(
         group=group,
         baseline=baseline,
-        tasks=len(paired),
+        tasks=len(differences),
         wins=len(wins),
         losses=len(losses),
         p_value=p_value,
         verdict=verdict,
-        difference=fmean(differences) if paired else None,
-        interval=difference_interval(differences, of_passes=of_passes) if paired else None,
-        unjudged=sum(not _scores(own) and any(score > 0 for score in _scores(other)) for own, other in shared),
-        cost_change=_cost_change(shared),
-        cost_estimated=any(run.cost_estimated for sides in shared for trials in sides for run in trials),
-        differing=(*losses, *wins),
+        difference=fmean(differences) if differences else None,
+        interval=difference_interval(differences, of_passes=of_passes) if differences else None,
+        unjudged=int(np.count_nonzero((ours.scored[our] == 0) & (theirs.highest[their] > 0))),
+        cost_change=our_cost / their_cost - 1 if their_cost else None,
+        cost_estimated=_has_estimate(ours, our) or _has_estimate(theirs, their),
+        differing=LazyList(
+            len(differing), lambda part: [_task_pair(ours, our[at], theirs, their[at]) for at in differing[part]]
+        ),
     )
 
 
-def _task_pair(ours: list[RunSummary], theirs: list[RunSummary]) -> TaskPair | None:
+def _task_pair(ours: TaskSums, our: int, theirs: TaskSums, their: int) -> TaskPair:
     """Of repeated trials, the runs shown are the better side's best and the worse side's worst."""
-    if len(ours) == len(theirs) == 1 and ours[0].score is not None and theirs[0].score is not None:
-        return TaskPair(ours[0], theirs[0], ours[0].score, theirs[0].score)
-    our_scores, their_scores = _scores(ours), _scores(theirs)
-    if not our_scores or not their_scores:
-        return None
-    score, baseline_score = fmean(our_scores), fmean(their_scores)
+    score, baseline_score = float(ours.score[our]), float(theirs.score[their])
     is_ahead = score > baseline_score
-    run = _with_score(ours, max(our_scores) if is_ahead else min(our_scores))
-    baseline_run = _with_score(theirs, min(their_scores) if is_ahead else max(their_scores))
-    return TaskPair(run, baseline_run, score, baseline_score)
+    run_id = _with_score(ours, our, ours.highest if is_ahead else ours.lowest)
+    baseline_run_id = _with_score(theirs, their, theirs.lowest if is_ahead else theirs.highest)
+    return TaskPair(run_id, baseline_run_id, score, baseline_score)
 
 
-def _with_score(runs: list[RunSummary], score: float) -> RunSummary:
-    return next(run for run in runs if run.score == score)
+def _with_score(sums: TaskSums, task: int, scores: Column) -> str:
+    trials = sums.trials[task]
+    return sums.runs.ids_at(trials[sums.runs.score[trials] == scores[task]])[0]
 
 
-def _cost_change(shared: list[tuple[list[RunSummary], list[RunSummary]]]) -> float | None:
-    ours = theirs = 0.0
-    for our_trials, their_trials in shared:
-        our_costs, their_costs = _costs(our_trials), _costs(their_trials)
-        if our_costs and their_costs:
-            ours += fmean(our_costs)
-            theirs += fmean(their_costs)
-    return ours / theirs - 1 if theirs else None
+def _has_estimate(sums: TaskSums, tasks: Column) -> bool:
+    return bool(sums.trials.reduced(np.logical_or, sums.runs["cost_estimated"])[tasks].any())
 
 
-def _by_task(runs: Iterable[RunSummary]) -> dict[str, list[RunSummary]]:
-    return grouped(runs, lambda run: run.task_key)
+def _known(column: Column, places: Places) -> Places:
+    return places[~np.isnan(column[places])]
 
 
-def _scores(runs: Iterable[RunSummary]) -> list[float]:
-    return [run.score for run in runs if run.score is not None]
-
-
-def _costs(runs: Iterable[RunSummary]) -> list[float]:
-    return [run.cost_usd for run in runs if run.cost_usd is not None]
+def _sum(values: Column) -> float:
+    return math.fsum(values.tolist())

@@ -1,10 +1,11 @@
 """Days and weeks, which a report can group its runs by."""
 
-from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from steplens.sets.summary import RunSummary
+import numpy as np
+
+from steplens.sets.columns import Column
 
 PERIODS = ("day", "week")
 UNDATED = "(no date)"
@@ -25,18 +26,19 @@ class Calendar(NamedTuple):
         ahead = f"{'+' if self.offset < 0 else '−'}{hours}" + (f":{minutes:02}" if minutes else "")
         return f"UTC{ahead}" if self.offset else "UTC"
 
-    def day(self, run: RunSummary) -> date | None:
-        days = (run.started - self.offset) // _DAY if run.started else -1
-        return _EPOCH + timedelta(days) if 0 <= days < _LAST_DAY else None
+    def days(self, started: Column) -> tuple[Column, list[date | None]]:
+        """Each run's place in the list of their days, which is in order and starts with None if a run has none."""
+        days = np.floor((started - self.offset) / _DAY)
+        is_dated = (started != 0) & (days >= 0) & (days < _LAST_DAY)
+        distinct, places = np.unique(np.where(is_dated, days, -1).astype(int), return_inverse=True)
+        return places, [_EPOCH + timedelta(day) if day >= 0 else None for day in distinct.tolist()]
 
-    def days(self, runs: Iterable[RunSummary]) -> set[date]:
-        return {day for run in runs if (day := self.day(run))}
 
-    def name(self, run: RunSummary, period: str) -> str:
-        """Its day, or the Monday of its week, as `2026-03-02`."""
-        if (day := self.day(run)) is None:
-            return UNDATED
-        return (day - timedelta(day.weekday()) if period == "week" else day).isoformat()
+def period_name(day: date | None, period: str) -> str:
+    """The day, or the Monday of its week, as `2026-03-02`."""
+    if day is None:
+        return UNDATED
+    return (day - timedelta(day.weekday()) if period == "week" else day).isoformat()
 
 
 def day_range(name: str, period: str, within: str = "..") -> str:

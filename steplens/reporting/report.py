@@ -1,11 +1,12 @@
 """A report on many runs: which set-up is better, why runs fail, and what the tools cost."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from steplens.errors import InputError
 from steplens.reporting import groups as grouping
@@ -13,12 +14,14 @@ from steplens.reporting.causes import Cause, causes_of, dominates, spoils
 from steplens.reporting.coverage import ErrorCoverage, error_coverage
 from steplens.reporting.evaluations import Evaluation
 from steplens.reporting.groups import Group, Pair
-from steplens.reporting.periods import PERIODS, UNDATED, Calendar
-from steplens.reporting.tasks import TaskTrials, tasks_of
+from steplens.reporting.periods import PERIODS, UNDATED, Calendar, period_name
+from steplens.reporting.source import ReportSource
+from steplens.reporting.tasks import KINDS, TaskKind, TaskSums, TaskTrials, task_list
+from steplens.reporting.titles import Titles
 from steplens.reporting.tools import ToolTotal, tool_totals
 from steplens.sets.answers import Tally
-from steplens.sets.summary import MOST_GROUPS, RunRows, RunSummary
-from steplens.sets.titles import alike, told_apart
+from steplens.sets.columns import Buckets, Column, Places, RunColumns
+from steplens.sets.summary import MOST_GROUPS, RunSummary
 from steplens.text import one_line
 
 _LETTERS = "ABCDEFGH"
@@ -31,14 +34,22 @@ class Distortion(NamedTuple):
     group: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Report:
-    """What several sections need. A section works out the rest from `rows` and `members`."""
+    """What several sections need. A section works out the rest from `columns`, and asks `source` for what it quotes."""
 
-    rows: Sequence[RunRows]
-    """By id."""
-    members: Mapping[str, Sequence[RunSummary]]
+    source: ReportSource
+    columns: RunColumns
+    """The source's runs, with the labels that they are grouped by."""
+    group: Column
+    """Each run's place in `groups`."""
+    members: Mapping[str, TaskSums]
     """Each group's runs."""
+    by_task: TaskSums
+    """All runs."""
+    by_reason: Mapping[tuple[str, str], Places]
+    """The failed runs, by the kind of their reason and its tool."""
+    titles: Titles
     by: str | None
     period: str | None
     """`by`, if the groups are days or weeks."""
@@ -65,16 +76,26 @@ class Report:
 
     @property
     def runs(self) -> int:
-        return len(self.rows)
+        return len(self.columns)
 
     @cached_property
-    def tasks(self) -> list[TaskTrials]:
-        return tasks_of(self.members)
+    def tasks(self) -> Sequence[TaskTrials]:
+        return task_list(self.by_task, self.group, list(self.members))
+
+    def tasks_of_kind(self, kind: TaskKind, group: str) -> Sequence[TaskTrials]:
+        own = self.members[group]
+        return task_list(self.by_task, self.group, list(self.members), own.task[own.kind == KINDS.index(kind)])
 
     @cached_property
     def mixed_set_ups(self) -> bool:
         """Whether a group's runs of one task are of different set-ups, and so are no repeated trials."""
-        return any(grouping.set_up_label(runs, grouping.label_values(runs)) for runs in self.members.values())
+        return any(grouping.has_set_ups(self.columns, own.places) for own in self.members.values())
+
+    def summaries(self, run_ids: Sequence[str]) -> list[RunSummary]:
+        """In the order of their ids, and with the titles that the report gives them."""
+        titles = self.titles.of(run_ids)
+        found = sorted(self.source.summaries(run_ids), key=lambda run: run.id)
+        return [replace(run, title=titles[run.id]) for run in found]
 
     @property
     def shown_baseline(self) -> str | None:
@@ -82,7 +103,7 @@ class Report:
         return None if self.period and not any(pair.tasks for pair in self.pairs) else self.baseline
 
     def first_day(self, cause: Cause) -> date | None:
-        return min(self.calendar.days(hit.run for hit in cause.hits), default=None)
+        return next(filter(None, self.calendar.days(self.columns["started"][cause.places])[1]), None)
 
     @property
     def letters(self) -> dict[str, str]:
@@ -93,7 +114,7 @@ class Report:
 
 
 def report(
-    rows: Iterable[RunRows],
+    source: ReportSource,
     by: str | None = None,
     baseline: str | None = None,
     offset: float = 0,
@@ -103,21 +124,22 @@ def report(
 
     `day` and `week` group by time, for a reader who is `offset` seconds behind UTC.
     A model's `answers` are no set-ups: they group runs, and have a baseline, only if they are asked to.
-    The order of the rows makes no difference.
     """
-    rows = _titled(sorted(_with_answers(rows, answers, by), key=lambda own: own.summary.id))
-    runs = [own.summary for own in rows]
-    if not runs:
+    runs = _with_answers(source.runs, answers, by)
+    if not len(runs):
         raise InputError("There are no runs to report on.")
-    values = grouping.label_values(runs)
+    values = runs.label_values
     calendar = Calendar(offset)
-    days = sorted(calendar.days(runs))
+    day, days = calendar.days(runs["started"])
     period = by if by in PERIODS and by not in values else None
     if period:
-        split = _by_period(runs, period, calendar)
+        group, names = _by_period(day, days, period)
     else:
-        by = grouping.default_label(runs, values) if by is None else _checked_label(by, values)
-        split = grouping.split(runs, lambda run: run.labels.get(by, grouping.UNLABELLED) if by else grouping.ALL)
+        by = grouping.default_label(runs) if by is None else _checked_label(by, values)
+        group, names = _by_label(runs, by)
+    split = {name: TaskSums(runs, places) for name, places in zip(names, Buckets(runs.all, group), strict=True)}
+    by_task = TaskSums(runs, runs.all) if len(names) > 1 else split[names[0]]
+    dated = tuple(filter(None, days))
     labels = [label for label, own in values.items() if len(own) <= MOST_GROUPS]
     labels += [tally.question.name for tally in answers if len(tally.by_label()) <= MOST_GROUPS]
     groups = [grouping.summarise(name, own) for name, own in split.items()]
@@ -125,65 +147,62 @@ def report(
         raise InputError(f"No group is called {one_line(baseline, 60)!r}. The groups are: {_listed(split)}.")
     is_compared = len(groups) > 1 and (baseline is not None or all(own.question.name != by for own in answers))
     baseline = (baseline or grouping.default_baseline(groups)) if is_compared else None
-    causes = causes_of(((own.summary.id, row) for own in rows for row in own.causes), split)
-    sizes = {group.name: group.runs for group in groups}
+    causes, has_cause = causes_of(source.cause_rows(), runs, group, names)
+    sizes = {own.name: own.runs for own in groups}
     pairs = [grouping.compare(name, baseline, split) for name in split if baseline not in (None, name) and baseline]
     distortions = _distortions(sorted(causes, key=lambda cause: -len(cause.hits)), sizes)
     return Report(
-        rows=rows,
+        source=source,
+        columns=runs,
+        group=group,
         members=split,
+        by_task=by_task,
+        by_reason=source.by_reason(),
+        titles=Titles(source),
         by=by,
         period=period,
         calendar=calendar,
-        days=tuple(days),
+        days=dated,
         baseline=baseline,
-        labels=tuple(dict.fromkeys([*(PERIODS if period or len(days) > 1 else ()), *labels])),
-        total=grouping.summarise(grouping.ALL, runs) if by else groups[0],
+        labels=tuple(dict.fromkeys([*(PERIODS if period or len(dated) > 1 else ()), *labels])),
+        total=grouping.summarise(grouping.ALL, by_task) if by else groups[0],
         groups=tuple(groups),
         pairs=tuple(replace(pair, void=_voided_by(pair, causes, sizes)) for pair in pairs),
         causes=tuple(causes),
         distortions=tuple(own for own in distortions if is_compared or own.group is None),
-        error_coverage=error_coverage(runs, {hit.run.id for cause in causes for hit in cause.hits}),
-        tools=tool_totals(row for own in rows for row in own.tools),
+        error_coverage=error_coverage(runs, has_cause),
+        tools=tool_totals(source.tool_sums()),
         answers=tuple(answers),
     )
 
 
-def _with_answers(rows: Iterable[RunRows], answers: Sequence[Tally], by: str | None) -> Iterable[RunRows]:
-    """Of the labels that answers give, the rows have only `by`. Runs from files get it too."""
+def _with_answers(runs: RunColumns, answers: Sequence[Tally], by: str | None) -> RunColumns:
+    """Of the labels that answers give, the runs have only `by`. Runs from files get it too."""
     names = {tally.question.name for tally in answers}
     chosen = {own.run_id: {by: own.label} for tally in answers if tally.question.name == by for own in tally.answers}
-
-    def relabelled(run: RunSummary) -> RunSummary:
-        others = {key: value for key, value in run.labels.items() if key not in names}
-        return replace(run, labels=others | chosen.get(run.id, {}))
-
-    return (own._replace(summary=relabelled(own.summary)) for own in rows) if names else rows
+    return runs.relabelled(names, chosen) if names else runs
 
 
-def _titled(rows: list[RunRows]) -> list[RunRows]:
-    """With titles that tell tasks with a long shared prompt apart."""
-    similar = set(alike(own.summary for own in rows))
-    titles = told_apart({own.summary.id: own.whole_title for own in rows if own.summary.id in similar})
-    return [
-        own._replace(summary=replace(own.summary, title=titles[own.summary.id])) if own.summary.id in titles else own
-        for own in rows
-    ]
+def _by_label(runs: RunColumns, label: str | None) -> tuple[Column, list[str]]:
+    if label is None:
+        return np.zeros(len(runs), int), [grouping.ALL]
+    numbers, values = runs.label(label)
+    return grouping.split(numbers, [grouping.UNLABELLED if value is None else value for value in values])
 
 
-def _by_period(runs: Sequence[RunSummary], period: str, calendar: Calendar) -> dict[str, list[RunSummary]]:
-    split = grouping.split(runs, lambda run: calendar.name(run, period))
-    if list(split) == [UNDATED]:
+def _by_period(day: Column, days: Sequence[date | None], period: str) -> tuple[Column, list[str]]:
+    group, split = grouping.split(day, [period_name(own, period) for own in days])
+    if split == [UNDATED]:
         raise InputError(f"None of these runs records when it ran, so they can't be grouped by {period}.")
     if len(split) > MOST_GROUPS:
         remedy = "Select fewer runs, or group by week." if period == "day" else "Select fewer runs."
         raise InputError(
             f"These runs are of {len(split):,} {period}s, and a report has at most {MOST_GROUPS} groups. {remedy}"
         )
-    return split
+    return group, split
 
 
-def _checked_label(label: str, values: dict[str, Counter[str]]) -> str | None:
+def _checked_label(label: str, values: dict[str, set[str]]) -> str | None:
     if label and label not in values:
         raise InputError(f"No run has the label {one_line(label, 60)!r}. Their labels are: {_listed(values)}.")
     if label and len(values[label]) > MOST_GROUPS:

@@ -1,43 +1,44 @@
 """The report on stored runs that an address names."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import parse_qs
 
 from steplens.errors import InputError
+from steplens.model.grading import Grade
 from steplens.reporting.report import Report, report
+from steplens.reporting.source import ReportSource
 from steplens.reporting.stored_evaluations import with_evaluations
 from steplens.sets.answers import tallies
-from steplens.sets.summary import RunRows
 from steplens.store import Selection, Store
+from steplens.store.report_source import StoredSource
 
 
 def stored_report(store: Store, chosen: Selection, by: str | None, baseline: str | None, offset: float = 0) -> Report:
     made = store.tables.remembered(
         ("report", chosen, by, baseline, offset),
-        lambda: report_with_answers(store, store.query.report_rows(chosen), by, baseline, offset),
+        lambda: report_with_answers(store, StoredSource(store, chosen), by, baseline, offset),
     )
-    return with_checks(made, store)
+    return with_checks(made, store, chosen.grade)
 
 
 def report_with_answers(
-    store: Store, rows: Sequence[RunRows], by: str | None, baseline: str | None, offset: float = 0
+    store: Store, source: ReportSource, by: str | None, baseline: str | None, offset: float = 0
 ) -> Report:
-    answers = store.answers.of(own.summary.id for own in rows) if store.answers.questions() else []
-    return report(rows, by, baseline, offset, tallies(answers))
+    answered = source.runs.ids.tolist() if store.annotations.has("answer") else []
+    return report(source, by, baseline, offset, tallies(store.answers.of(answered)))
 
 
-def with_checks(made: Report, store: Store) -> Report:
+def with_checks(made: Report, store: Store, grade: Grade | None) -> Report:
     """With the results of `evaluate`, and one for each policy that was verified on any of the runs, the worse first."""
-    made = with_evaluations(made, store)
-    run_ids = [own.summary.id for own in made.rows]
-    checks = store.checks.of(sorted(set(store.checks.checked_ids()).intersection(run_ids)))
+    made = with_evaluations(made, store, grade)
+    run_ids = made.columns.ids.tolist() if store.annotations.has("check") else []
+    checks = store.checks.of(run_ids)
     if not checks:
         return made
     from steplens.reporting.policy_results import evaluations_for, of_policy
     from steplens.verification.coverage import policy_checks
 
-    evaluations = evaluations_for(store, [own.summary for own in made.rows])
+    evaluations = evaluations_for(store, made.summaries(run_ids)) if store.annotations.has("trial") else []
     policies = dict.fromkeys(check.policy for check in sorted(checks, key=lambda check: check.verdict != "worse"))
     results = []
     for own in filter(None, (policy_checks(checks, policy, run_ids) for policy in policies)):

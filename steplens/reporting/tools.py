@@ -1,10 +1,7 @@
 """Each tool's calls, failures and output, summed over runs."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
-
-from steplens.accounting.totals import known_sum
-from steplens.sets.rows import ToolRow, grouped
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 
 class ToolTotal(NamedTuple):
@@ -26,20 +23,10 @@ class ToolTotal(NamedTuple):
         return self.program or self.tool
 
 
-def tool_totals(rows: Iterable[ToolRow]) -> tuple[ToolTotal, ...]:
-    """The most tokens sent first."""
+def tool_totals(sums: Iterable[Sequence[Any]]) -> tuple[ToolTotal, ...]:
+    """The most tokens sent first. A database adds in any order, so a cost loses the digits that hang on that."""
     totals = (
-        ToolTotal(
-            tool=tool,
-            program=program,
-            calls=sum(row.calls for row in own),
-            failures=sum(row.failures for row in own),
-            unchecked=sum(row.unchecked for row in own),
-            tokens=sum(row.tokens for row in own),
-            sent_tokens=sum(row.sent_tokens for row in own),
-            cost_usd=known_sum(row.cost_usd for row in own),
-            unpriced=sum(row.calls for row in own if row.cost_usd is None),
-        )
-        for (tool, program), own in grouped(rows, lambda row: (row.tool, row.program)).items()
+        ToolTotal._make([tool, program, *map(int, counts), cost and float(f"{cost:.12g}"), int(unpriced)])
+        for tool, program, *counts, cost, unpriced in sums
     )
     return tuple(sorted(totals, key=lambda total: (-total.sent_tokens, -total.calls, total.name, total.tool)))

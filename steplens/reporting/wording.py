@@ -4,12 +4,15 @@ import math
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from steplens.model.grading import STATED
 from steplens.reporting.causes import Cause
 from steplens.reporting.groups import Group, Pair
 from steplens.reporting.periods import UNDATED
 from steplens.reporting.report import Distortion, Report
 from steplens.reporting.tools import ToolTotal
+from steplens.sets.columns import STATED_CODES
 from steplens.text import ESTIMATED, UNKNOWN, count, dollars, listed, one_line, plural
 
 _NAMED = 5
@@ -126,7 +129,7 @@ def _when(report: Report, group: Group) -> str:
 def _periods(report: Report) -> str | None:
     if not report.period:
         return None
-    undated = len(report.members.get(UNDATED, ()))
+    undated = sum(group.runs for group in report.groups if group.name == UNDATED)
     rest = f" No time is recorded for {plural(undated, 'run')}." if undated else ""
     return f"A run counts on the day when it began, in {report.calendar.zone}.{rest}"
 
@@ -166,7 +169,8 @@ def _reliability(report: Report) -> str | None:
 def _stated(report: Report) -> Iterator[str]:
     """How many scores depend on the grade."""
     for grade, score in STATED.items():
-        found = {name: sum(run.score_rule == score.rule for run in runs) for name, runs in report.members.items()}
+        is_stated = report.columns.stated == STATED_CODES[score.rule]
+        found = {name: int(is_stated[own.places].sum()) for name, own in report.members.items()}
         if not (total := sum(found.values())):
             continue
         by_group = [f"{runs:,} in {named(report, name)}" for name, runs in found.items() if runs]
@@ -185,7 +189,8 @@ def _ungraded(report: Report) -> Iterator[str]:
         return
     for group in ungraded[:_WARNINGS]:
         fatal = _endings(report, group)
-        ended = {hit.run.id for cause in fatal for hit in cause.hits if hit.group == group.name}
+        struck = {place for cause in fatal for place in cause.places.tolist()}
+        ended = struck.intersection(report.members[group.name].places.tolist())
         why = listed([f"{_quoted(cause)} ({cause.by_group[group.name]:,})" for cause in fatal]) if fatal else ""
         crashes = f" Of its {plural(group.runs, 'run')}, {len(ended):,} ended in an error: {why}." if fatal else ""
         yield f"{named(report, group.name)} is ungraded.{crashes}"
@@ -217,7 +222,8 @@ def _unscored(report: Report) -> str | None:
 
 def _evals(report: Report) -> str | None:
     """Says so if a group's figures add up several evals."""
-    by_group = [{run.labels.get("eval") for run in runs} - {None} for runs in report.members.values()]
+    numbers, evals = report.columns.label("eval")
+    by_group = [{evals[own] for own in np.unique(numbers[runs.places])} - {None} for runs in report.members.values()]
     mixed = sorted({str(name) for names in by_group if len(names) > 1 for name in names})
     return f"These figures add up {len(mixed):,} evals: {listed(mixed)}." if mixed else None
 
@@ -248,7 +254,8 @@ def _failures(report: Report) -> str | None:
         return None
     if cause.goes_with_failing:
         scored = cause.failed + cause.passed
-        tasks = len({hit.run.task_key for hit in cause.hits if hit.run.score in (0, 1)})
+        graded = cause.places[np.isin(report.columns.score[cause.places], (0, 1))]
+        tasks = int(np.count_nonzero(np.bincount(report.columns.task[graded])))
         of_tasks = f" (of {plural(tasks, 'task')})" if tasks < scored else ""
         failed = f"{_share(cause.failed, scored)} scored runs with it{of_tasks} failed"
         return f"{_quoted(cause)} goes with failing: {failed}, against {cause.others_failing:.0%} of those without."

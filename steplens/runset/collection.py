@@ -19,7 +19,7 @@ from steplens.runset.scoring import sheet_scores
 from steplens.runset.spool import SpooledRun, TemporarySpool
 from steplens.sets.clues import clue_row
 from steplens.sets.labels import Where, labels_of, matches, task_of
-from steplens.sets.peers import EvalRun, Explanation, explain
+from steplens.sets.peers import EvalRun, Explanation, explain_all
 from steplens.sets.rows import ClueRow
 from steplens.text import plural
 from steplens.workers import Failed, Workers
@@ -192,7 +192,7 @@ class RunSet:
             for own in members.values()
             for done, score in ((member.done, regraded(member.score, self.grade)) for member in own)
         ]
-        explained = explain(runs, runs)
+        explained = explain_all(runs)
         if stored_ids := list(filter(names_stored_run, self.sources)):
             from steplens.store import open_tables
 

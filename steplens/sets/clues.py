@@ -5,6 +5,8 @@ import json
 from dataclasses import asdict
 from typing import NamedTuple
 
+import orjson
+
 from steplens.compare.calls import CallKey, call_keys
 from steplens.findings.finding import Finding, RelatedStep
 from steplens.findings.reasons import answers, clues, coding
@@ -59,12 +61,18 @@ def _work(run: Run) -> Work:
     return Work(calls, run.actions[-1].position, files, edit[0] if edit else None, answers.states_expected(run))
 
 
+def outline(row: ClueRow) -> str:
+    """All of a run's clues that bears on the kind and the tool of its reason, and on what its eval learns from it."""
+    found = [(clue["kind"], clue["tool"], clue["argument"], clue["steps"]) for clue in json.loads(row.findings)]
+    return repr([row.tools, *((*clue, steps[-1:] if clue[0] == "extra_call" else None) for *clue, steps in found)])
+
+
 def tools_in(row: ClueRow) -> dict[str, ToolComparison]:
     return {tool: ToolComparison(*fields) for tool, fields in json.loads(row.tools).items()}
 
 
 def work_in(row: ClueRow) -> Work:
-    calls, *rest = json.loads(row.work)
+    calls, *rest = orjson.loads(row.work)
     return Work([CallKey(*call) for call in calls], *rest)
 
 

@@ -3,7 +3,7 @@
 Files and the store both come here with the whole of each eval, so no filter changes a run's reasons.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,12 +14,12 @@ from steplens.findings.reasons import NO_PEERS, Peers, has_passed, reasons
 from steplens.findings.reasons.peers import PassingDifference
 from steplens.model.tool_use import INTERPRETER
 from steplens.sets.clues import Work, clues_in, tools_in, work_in
-from steplens.sets.rows import ClueRow
+from steplens.sets.rows import ClueRow, grouped
 from steplens.text import listed, plural
 
 _HARMLESS_SHARE = 0.25
 """If this share of passing runs depart from what is expected of a tool or argument, the score doesn't hang on it."""
-_MOST_TRIALS = 20
+MOST_TRIALS = 20
 """A failed run is compared with at most this many passing ones."""
 
 
@@ -42,69 +42,86 @@ class Explanation(NamedTuple):
     """The likeliest first."""
 
 
+class ComparedRuns(NamedTuple):
+    """Runs of one eval that have expected calls, and depart from them in the same way."""
+
+    clues: ClueRow
+    have_passed: bool
+    runs: int = 1
+
+
 class _PassingTrial(NamedTuple):
     run: EvalRun
     work: Work
 
 
-def explain(wanted: Iterable[EvalRun], runs: Iterable[EvalRun], *, briefly: bool = False) -> dict[str, Explanation]:
-    """Each of `wanted`, by id. `runs` are those of their evals: at least all that have expected calls, and all that
-    passed the task of one of `wanted`. `briefly` compares a run with a passing one only if it has no other reason."""
-    by_eval = defaultdict(list)
-    for run in sorted({run.id: run for run in runs}.values(), key=lambda run: run.id):
-        by_eval[run.eval].append(run)
-    evals = {name: _Eval(own) for name, own in by_eval.items()}
+def explain_all(runs: Sequence[EvalRun]) -> dict[str, Explanation]:
+    """The runs of whole evals, by id."""
+    compared = grouped({run.id: run for run in runs if run.clues.tools}.values(), lambda run: run.eval)
+    learnt = {
+        name: learn_tools([ComparedRuns(run.clues, has_passed(run.score)) for run in own])
+        for name, own in compared.items()
+    }
+    return explain(runs, runs, learnt)
+
+
+def explain(
+    wanted: Iterable[EvalRun], runs: Iterable[EvalRun], learnt: Mapping[str, Peers], *, briefly: bool = False
+) -> dict[str, Explanation]:
+    """Each of `wanted`, by id. `runs` include those that passed their tasks, and `learnt` is by eval.
+
+    `briefly` compares a run with a passing one only if it has no other reason.
+    """
+    passing = _PassingTrials(runs)
     explained = {}
     for run in wanted:
-        own, found = evals.get(run.eval) or _Eval(()), clues_in(run.clues)
-        peers = own.learnt if run.clues.tools else NO_PEERS
+        found = clues_in(run.clues)
+        peers = learnt.get(run.eval, NO_PEERS) if run.clues.tools else NO_PEERS
         why = reasons(found, run.score, peers)
-        if not (briefly and why) and (difference := own.difference(run, peers)):
+        if not (briefly and why) and (difference := passing.difference(run, peers)):
             peers = replace(peers, difference=difference)
             why = reasons(found, run.score, peers)
         explained[run.id] = Explanation(peers, why)
     return explained
 
 
-class _Eval:
-    def __init__(self, runs: Sequence[EvalRun]) -> None:
-        self.learnt = _learn_tools([run for run in runs if run.clues.tools])
-        self._passing: defaultdict[str | None, list[EvalRun]] = defaultdict(list)
-        for run in runs:
-            if has_passed(run.score) and run.task and run.clues.work:
-                self._passing[run.task].append(run)
-        self._trials: dict[str | None, list[_PassingTrial]] = {}
+class _PassingTrials:
+    def __init__(self, runs: Iterable[EvalRun]) -> None:
+        passing = {run.id: run for run in runs if has_passed(run.score) and run.task and run.clues.work}
+        self._passing = grouped((passing[run_id] for run_id in sorted(passing)), lambda run: (run.eval, run.task))
+        self._trials: dict[tuple[str, str | None], list[_PassingTrial]] = {}
 
     def difference(self, run: EvalRun, learnt: Peers) -> PassingDifference | None:
-        if run.score is None or has_passed(run.score) or not run.clues.work or run.task not in self._passing:
+        task = run.eval, run.task
+        if run.score is None or has_passed(run.score) or not run.clues.work or task not in self._passing:
             return None
-        if run.task not in self._trials:
-            passing = self._passing[run.task][:_MOST_TRIALS]
-            self._trials[run.task] = [_PassingTrial(other, work_in(other.clues)) for other in passing]
+        if task not in self._trials:
+            passing = self._passing[task][:MOST_TRIALS]
+            self._trials[task] = [_PassingTrial(other, work_in(other.clues)) for other in passing]
         harmless = {tool for tool, argument in learnt.harmless if not argument}
-        return _difference(run, self._trials[run.task], harmless)
+        return _difference(run, self._trials[task], harmless)
 
 
-def _learn_tools(runs: Sequence[EvalRun]) -> Peers:
+def learn_tools(runs: Sequence[ComparedRuns]) -> Peers:
     compared: Counter[str] = Counter()
     expecting: Counter[str] = Counter()
     departing: Counter[tuple[str, str]] = Counter()
     expected = set()
-    for run in runs:
-        for tool, (is_expected, departures) in tools_in(run.clues).items():
+    for clues, have_passed, number in runs:
+        for tool, (is_expected, departures) in tools_in(clues).items():
             if is_expected:
                 expected.add(tool)
-            if has_passed(run.score):
-                compared[tool] += 1
-                expecting[tool] += is_expected
-                departing.update((tool, argument) for argument in departures)
+            if have_passed:
+                compared[tool] += number
+                expecting[tool] += number if is_expected else 0
+                departing.update({(tool, argument): number for argument in departures})
     harmless = [
         (tool, argument)
         for (tool, argument), number in departing.items()
         if number >= _HARMLESS_SHARE * (expecting if argument else compared)[tool]
     ]
     return Peers(
-        passing=sum(has_passed(run.score) for run in runs),
+        passing=sum(own.runs for own in runs if own.have_passed),
         harmless=tuple(sorted(harmless)),
         exact=tuple(sorted(tool for tool in compared if (tool, "") not in harmless)),
         expected=tuple(sorted(expected)),

@@ -1,8 +1,8 @@
 """Intervals and a paired test. They take a few lines, where SciPy would add a second to every command."""
 
 import math
-from collections.abc import Sequence
-from statistics import NormalDist, fmean, pstdev, stdev
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import NormalDist, fmean
 
 LEVEL = 0.95
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
@@ -18,22 +18,23 @@ def wilson(successes: float, trials: float) -> Interval:
     return (centre - half if successes else 0.0), (centre + half if successes < trials else 1.0)
 
 
-def mean_interval(tasks: Sequence[Sequence[float]]) -> Interval | None:
-    """For the mean of all scores, given each task's. Trials of one task are not independent, so tasks are the sample.
+def mean_interval(tasks: Mapping[tuple[float, int], int], *, of_passes: bool) -> Interval | None:
+    """For the mean of all scores. `tasks` says how many tasks have each sum of scores and number of trials.
 
-    Passes and failures get Wilson's interval, and other scores Student's. One task gives no interval for those.
+    Trials of one task are not independent, so tasks are the sample. Passes and failures get Wilson's interval, and
+    other scores Student's. One task gives no interval for those.
     """
-    scores = [score for trials in tasks for score in trials]
-    mean, count = fmean(scores), len(tasks)
-    squares = math.fsum((math.fsum(trials) - mean * len(trials)) ** 2 for trials in tasks)
-    if set(scores) <= {0, 1}:
+    count, scores = sum(tasks.values()), sum(trials * number for (_, trials), number in tasks.items())
+    mean = math.fsum(total * number for (total, _), number in tasks.items()) / scores
+    squares = math.fsum((total - mean * trials) ** 2 * number for (total, trials), number in tasks.items())
+    if of_passes:
         # With repeats: as many independent runs as would give the same variance.
-        effective = mean * (1 - mean) * len(scores) ** 2 / squares if squares > 1e-12 else count
-        effective = min(effective, len(scores))
+        effective = mean * (1 - mean) * scores**2 / squares if squares > 1e-12 else count
+        effective = min(effective, scores)
         return wilson(mean * effective, effective)
     if count < 2:
         return None
-    half = t_quantile(count - 1) * math.sqrt(squares * count / (count - 1)) / len(scores)
+    half = t_quantile(count - 1) * math.sqrt(squares * count / (count - 1)) / scores
     return mean - half, mean + half
 
 
@@ -63,8 +64,8 @@ def sign_test(wins: int, losses: int) -> float:
     """The two-sided p-value of the exact sign test. For passes and failures this is McNemar's exact test."""
     count = wins + losses
     common = math.lgamma(count + 1) - count * math.log(2)
-    tail = (common - math.lgamma(k + 1) - math.lgamma(count - k + 1) for k in range(min(wins, losses) + 1))
-    return min(1.0, 2 * math.fsum(map(math.exp, tail)))
+    tail = (common - math.lgamma(k + 1) - math.lgamma(count - k + 1) for k in range(min(wins, losses), -1, -1))
+    return min(1.0, 2 * _sum_of_falling(tail))
 
 
 def difference_interval(differences: Sequence[float], *, of_passes: bool) -> Interval | None:
@@ -76,12 +77,17 @@ def difference_interval(differences: Sequence[float], *, of_passes: bool) -> Int
     mean, count = fmean(differences), len(differences)
     if of_passes:
         padded = [*differences, -1, 1]
-        centre, half = fmean(padded), _Z * pstdev(padded) / math.sqrt(len(padded))
+        centre, half = fmean(padded), _Z * _spread(padded) / len(padded)
         return max(min(centre - half, mean), -1.0), min(max(centre + half, mean), 1.0)
     if len(set(differences)) < 2:
         return None
-    half = t_quantile(count - 1) * stdev(differences) / math.sqrt(count)
+    half = t_quantile(count - 1) * _spread(differences) / math.sqrt(count * (count - 1))
     return mean - half, mean + half
+
+
+def _spread(values: Sequence[float]) -> float:
+    """The root of the sum of their squared deviations."""
+    return math.dist(values, [fmean(values)] * len(values))
 
 
 def pass_k(passed: int, trials: int, k: int) -> float:
@@ -97,5 +103,19 @@ def excess_chance(marked: int, drawn: int, all_marked: int, population: int) -> 
 
     total = log_comb(population, drawn)
     counts = range(marked, min(drawn, all_marked) + 1)
-    tail = (log_comb(all_marked, k) + log_comb(population - all_marked, drawn - k) - total for k in counts)
-    return min(1.0, math.fsum(map(math.exp, tail)))
+    is_above_mean = marked * population > drawn * all_marked
+    if not is_above_mean:  # The other tail, whose terms fall away from this count as well.
+        counts = range(marked - 1, max(0, drawn + all_marked - population) - 1, -1)
+    rest = population - all_marked
+    tail = _sum_of_falling(log_comb(all_marked, k) + log_comb(rest, drawn - k) - total for k in counts)
+    return min(1.0, tail) if is_above_mean else 1 - tail
+
+
+def _sum_of_falling(logs: Iterable[float]) -> float:
+    """The sum of the terms with these logarithms, up to where they are too small to count."""
+    total = 0.0
+    for term in map(math.exp, logs):
+        if term <= total * 1e-20:
+            break
+        total += term
+    return total

@@ -10,7 +10,7 @@ from steplens.model.edits import common_prefix
 from steplens.sets.summary import RunSummary
 from steplens.text import one_line
 
-_LONG_START = 40
+LONG_START = 40
 _SHOWN_WHOLE = 70
 _CONTEXT = 30
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/."
@@ -30,8 +30,8 @@ def alike(runs: Iterable[RunSummary]) -> list[str]:
     """The ids of the runs whose title starts like that of another task."""
     by_start: defaultdict[str, list[RunSummary]] = defaultdict(list)
     for run in runs:
-        if len(run.title) > _LONG_START:
-            by_start[run.title[:_LONG_START]].append(run)
+        if len(run.title) > LONG_START:
+            by_start[run.title[:LONG_START]].append(run)
     return [run.id for own in by_start.values() if len({run.task for run in own}) > 1 for run in own]
 
 
@@ -43,7 +43,7 @@ def told_apart(texts: Mapping[str, str]) -> dict[str, str]:
 
 def _title(task: str, shared: int) -> str:
     """It starts at the sentence in which the tasks part, or else a few words before that."""
-    if shared < _LONG_START or shared == len(task) or len(task) <= _SHOWN_WHOLE:
+    if shared < LONG_START or shared == len(task) or len(task) <= _SHOWN_WHOLE:
         return one_line(task)
     earliest = shared - _CONTEXT
     sentences = [match.end() for match in _SENTENCE.finditer(task, earliest, shared)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Insert, Row, delete, or_, select
+from sqlalchemy import Connection, Insert, Row, delete, exists, or_, select
 
 from steplens.model import Json
 from steplens.sets.answers import Citation
@@ -66,9 +66,15 @@ class StoredAnnotations:
         rows = connection.execute(query.order_by(annotations.c.created, annotations.c.run_id))
         return [_from_row(row) for row in rows if row.run_id + row.within in wanted]
 
-    def run_ids(self, kind: AnnotationKind) -> list[str]:
+    def has(self, kind: AnnotationKind) -> bool:
+        with self._db.reading() as connection:
+            return bool(connection.scalar(select(exists().where(annotations.c.kind == kind))))
+
+    def run_ids(self, kind: AnnotationKind, key: str | None = None) -> list[str]:
         """The runs that have any of this kind."""
         query = select(annotations.c.run_id + annotations.c.within).where(annotations.c.kind == kind).distinct()
+        if key is not None:
+            query = query.where(annotations.c.key == key)
         with self._db.reading() as connection:
             return list(connection.scalars(query))
 

@@ -54,9 +54,6 @@ class StoredChecks:
         with self._db.writing() as connection:
             self._annotations.write(connection, annotations)
 
-    def checked_ids(self) -> list[str]:
-        return self._annotations.run_ids("check")
-
     def of(self, run_ids: Sequence[str]) -> list["Check"]:
         """Those that these runs took part in, newest first, each with the steps of these runs."""
         if not (annotations := self._annotations.of("check", run_ids)):

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from importlib import import_module
 from json import JSONDecodeError
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from sqlalchemy import (
     ARRAY,
@@ -21,6 +21,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Engine,
+    Executable,
     Integer,
     QueuePool,
     StaticPool,
@@ -126,6 +127,14 @@ class Database:
             if counted:  # Last, so that on PostgreSQL writers wait for each other only while they commit.
                 connection.execute(_COUNT_CHANGE)
                 totals.write_pending(connection)
+
+    def plain_rows(self, query: Executable) -> Sequence[Sequence[Any]]:
+        """As the driver gives them, which for many rows is a third quicker. A boolean may be 0 or 1."""
+        with self.reading() as connection:
+            try:
+                return connection.execute(query).cursor.fetchall()
+            except connection.dialect.loaded_dbapi.Error as error:
+                raise self._unusable(error) from error
 
     def changes(self) -> int:
         """A number that rises whenever any process changes the store. Reading it takes one row."""

@@ -50,7 +50,8 @@ def entry_of(run: Run, *, was_released: bool, prices: PriceBook) -> PreparedRun:
 
 
 def table_rows(run: Run) -> TableRows:
-    from steplens.sets.clues import clue_row
+    from steplens.sets.clues import clue_row, outline
+    from steplens.sets.packed_row import packed_row
     from steplens.sets.run_rows import rows_of
     from steplens.sets.run_summary import summary_of
 
@@ -62,7 +63,9 @@ def table_rows(run: Run) -> TableRows:
     }
     figures_row = storable(asdict(figures)) | {"labels": labels_text(figures.labels)}
     del figures_row["id"], figures_row["added"]  # The store gives them.
-    return {**found, "figures": [figures_row], "texts": [text_row(run)._asdict()], "clues": [clue_row(run)._asdict()]}
+    text, clues = text_row(run), clue_row(run)
+    figures_row["packed"] = packed_row(figures, text.task, outline(clues), has_expected_calls=bool(clues.tools))
+    return {**found, "figures": [figures_row], "texts": [text._asdict()], "clues": [clues._asdict()]}
 
 
 def storable(row: dict[str, Any]) -> dict[str, Any]:

@@ -61,10 +61,15 @@ class StoredPolicyTrials:
     def run_ids(self) -> Sequence[str]:
         return self._annotations.run_ids("trial")
 
-    def by_eval(self) -> dict[str, dict[str, PolicyTrial]]:
-        """The trials of each eval, oldest first."""
+    def by_eval(self, run_ids: Sequence[str] | None = None) -> dict[str, dict[str, PolicyTrial]]:
+        """The trials of each eval, oldest first. With `run_ids`, of only the evals that those runs are in."""
+        if run_ids is None:
+            wanted = self.run_ids()
+        else:
+            evals = {own.key for own in self._annotations.of("trial", run_ids)}
+            wanted = [run_id for name in evals for run_id in self._annotations.run_ids("trial", name)]
         found: dict[str, dict[str, PolicyTrial]] = {}
-        for annotation in self._annotations.of("trial", self.run_ids()):
+        for annotation in self._annotations.of("trial", wanted):
             trial = PolicyTrial(**annotation.details)
             found.setdefault(trial.eval, {})[annotation.run_id] = trial
         return found

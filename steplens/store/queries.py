@@ -1,16 +1,15 @@
 """Lists and tables of stored runs. They are answered from the tables alone, and read no run."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Select, Table, case, func, select
+from sqlalchemy import ColumnElement, Select, Table, case, func, select
 
 from steplens.model import Run, describe
 from steplens.sets.labels import task_of, whole_title
-from steplens.sets.summary import RunRows, RunSummary
+from steplens.sets.summary import RunSummary
 from steplens.sets.titles import alike, told_apart
 from steplens.store.database import Database
 from steplens.store.refresh import DerivedTables
@@ -143,39 +142,24 @@ class RunQueries:
     def facets(self) -> Facets:
         return self._tables.remembered("facets", self._facets)
 
-    def report_rows(self, selection: Selection = ALL) -> list[RunRows]:
-        summaries = self.rows(selection)
-        causes, tools = self._by_run("causes", selection), self._by_run("tools", selection)
-        reasons = self.reasons.first([summary.id for summary in summaries if summary.score == 0], selection.grade)
-        tasks = self.tasks(alike(summaries))
-        return [
-            RunRows(run, causes[run.id], tools[run.id], reasons.get(run.id), tasks.get(run.id, "")) for run in summaries
-        ]
-
     def _with_reason(self, selection: Selection) -> list[str]:
         """The ids of the failed runs whose reason is one of the selection's."""
-        from steplens.findings.reasons import UNEXPLAINED
-
         failed = Selection(where=selection.where, score="wrong", grade=selection.grade)
-
-        def kinds() -> dict[str, str]:
-            ids = self.ids(failed)
-            reasons = self.reasons.first(ids, selection.grade)
-            return {run_id: reasons[run_id].kind if run_id in reasons else UNEXPLAINED for run_id in ids}
-
-        known = self._tables.remembered(("reasons", failed), kinds)
-        return [run_id for run_id, kind in known.items() if kind in selection.reasons]
-
-    def _by_run(self, kind: str, selection: Selection) -> defaultdict[str, list[Any]]:
-        found = defaultdict(list)
-        for run_id, *row in self.details(kind, selection):
-            found[run_id].append(ROW_TYPES[kind]._make(row))
-        return found
+        known = self._tables.remembered(
+            ("reasons", failed), lambda: self.reasons.by_kind(self.ids(failed), failed.grade)
+        )
+        return [run_id for kind in selection.reasons for run_id in known.get(kind, ())]
 
     def fetch(
         self, query: "Select[*tuple[Any, ...]]", selection: Selection, table: Table = figures, *, walk: bool = False
     ) -> Sequence[Any]:
         """The rows of a query on one of the tables, for the selected runs. For `walk`, see `_is_common`."""
+        query = query.where(*self.conditions(selection, table, walk=walk))
+        with self._db.reading() as connection:
+            return connection.execute(query).all()
+
+    def conditions(self, selection: Selection, table: Table, *, walk: bool = False) -> list[ColumnElement[bool]]:
+        """What selects the runs' rows in a table, which is brought up to date."""
         conditions = selection.conditions(self._db, run_by_run=walk)
         if selection.reasons:
             conditions.append(self._db.among(figures.c.run_id, self._with_reason(selection)))
@@ -185,8 +169,7 @@ class RunQueries:
             self._tables.catch_up()
         if conditions and table is not figures:
             conditions = [table.c.run_id.in_(select(figures.c.run_id).where(*conditions))]
-        with self._db.reading() as connection:
-            return connection.execute(query.where(*conditions)).all()
+        return conditions
 
     def _facets(self) -> Facets:
         with self._db.reading() as connection:

@@ -49,7 +49,13 @@ def plain_type(hint: Any) -> Any:
 ROW_TYPES: dict[str, Any] = {name: get_args(hint)[0] for name, hint in get_type_hints(Rows).items()}
 
 # `added` and `running` are copies, which spare a list the join.
-figures = _table("figures", RunSummary, Column("added", Double, index=True), Column("running", Boolean))
+figures = _table(
+    "figures",
+    RunSummary,
+    Column("added", Double, index=True),
+    Column("running", Boolean),
+    Column("packed", LargeBinary),  # A `PackedRow`.
+)
 labels = Table(
     "labels",  # Each run's labels as they are shown. `figures.labels` is a copy to read them from.
     metadata,
@@ -73,6 +79,8 @@ details = {
     for name, row in ROW_TYPES.items()
 }
 Index("ix_causes_cause", details["causes"].c.cause)
+_TOOL_SUMS = ("calls", "failures", "unchecked", "tokens", "sent_tokens", "cost_usd")
+Index("ix_tools_sums", *details["tools"].c["tool", "program", *_TOOL_SUMS])  # The Report adds them up without sorting.
 totals = Table(
     "totals",  # What `figures` adds up to, for all runs and for each label. `totals.py` keeps it so.
     metadata,

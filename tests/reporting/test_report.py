@@ -9,6 +9,7 @@ from steplens.errors import InputError
 from steplens.reporting import gates, wording
 from steplens.reporting.report import report
 from steplens.reporting.sections import report_json
+from steplens.reporting.source import GivenSource
 from steplens.sets.rows import CauseRow
 from steplens.sets.run_summary import summary_of
 from steplens.sets.summary import RunRows
@@ -27,7 +28,7 @@ def struck(runs, message, *, outside):
 
 
 def report_on(runs, causes=(), **options):
-    return report([RunRows(run, [row for run_id, row in causes if run_id == run.id]) for run in runs], **options)
+    return report(GivenSource(RunRows(run, [row for of, row in causes if of == run.id]) for run in runs), **options)
 
 
 @pytest.mark.parametrize("seed", range(10))

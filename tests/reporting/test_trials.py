@@ -16,6 +16,7 @@ from steplens.reporting.chart import chart_of, trends_of
 from steplens.reporting.file import report_file
 from steplens.reporting.report import report
 from steplens.reporting.sections import report_json
+from steplens.reporting.source import GivenSource
 from steplens.reporting.stored import report_at
 from steplens.reporting.view import ReportView
 from steplens.sets.run_summary import report_rows
@@ -186,9 +187,13 @@ def test_tasks_with_a_long_shared_prompt_are_told_apart_and_cut_from_a_shared_re
     with Store() as store:
         ids = store.adding.add_all(runs)
         stored = report_at(store, "", 0)
-        given = report(report_rows(store.get(run_id)) for run_id in ids)
+        given = report(GivenSource(report_rows(store.get(run_id)) for run_id in ids))
         for made in (stored, given):
-            assert {task.first.title for task in made.tasks} == {"…Count the crates.", "…Count the barrels."}
+            titles = {task["title"] for task in report_json(made)["tasks"]}
+            assert titles == {
+                "…Count the crates.",
+                "…Count the barrels.",
+            }
         assert store.query.title(store.get(ids[0])) == "…Count the crates."
         assert store.query.count(Selection.of_query("date=2000-01-01..")) == 0
         page = report_file(stored, store.get).redacted([]).html()

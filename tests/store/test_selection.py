@@ -49,8 +49,8 @@ def test_filters_and_order(store):
     assert titles(store, where="team=a") == titles(store, where=["team=a", "team=ab", "size=1"]) == ["cheap"]
     assert titles(store, where="team=") == ["Middling"]
     assert titles(store, task="t", outcome="unfinished", sort="outcome") == ["dear", "cheap"]
-    [(_, [cause], [tool], *_)] = store.query.report_rows(Selection(where=[("team", "ab")]))
-    assert (titles(store, cause=cause.cause), tool[:4]) == (["unknown"], ("fetch", "", 1, 1))
+    [cause], [tool] = (store.query.details(kind, Selection(where=[("team", "ab")])) for kind in ("causes", "tools"))
+    assert (titles(store, cause=cause.cause), tool[1:5]) == (["unknown"], ("fetch", "", 1, 1))
     assert store.query.sums(Selection())[:5] == (4, 3, 1, 1, 3)
     assert store.query.facets().labels == {"size": {"1": 2}, "team": {"a": 1, "ab": 1, "b": 1}}
 

@@ -21,13 +21,12 @@ _UNCLEAR = (UNEXPLAINED, "differs_from_passing")
 def draw(view: ReportView) -> list[Node]:
     if not view.report.answers:
         return []
-    runs = {own.summary.id: own.summary for own in view.report.rows}
     nodes = [heading("A model's answers", "its quotes were checked against the runs, and its judgement was not")]
     for tally in view.report.answers:
         nodes += [
             el("h3", f"{one_line(tally.question.text, 300)} ({tally.question.name})"),
             el("p", tally.sentence(view.report.runs), *_links(view, tally)),
-            *answer_table(tally, runs, partial(_runs_link, view, tally.question.name)),
+            *answer_table(tally, view.report.columns, partial(_runs_link, view, tally.question.name)),
         ]
     return nodes
 
@@ -48,13 +47,13 @@ def _links(view: ReportView, tally: Tally) -> list[Node]:
 
 def ask_links(view: ReportView) -> list[Node]:
     """To the Ask screen: for any question, and for the ready ones where the report lacks a reason or a score."""
-    filters, rows = filters_of(view.query), view.report.rows
+    filters, total = filters_of(view.query), view.report.total
     links = [view.link(address("ask", **filters), "Ask a model")]
     unexplained = sum(len(group.runs) for group in reason_groups(view.report) if group.reason in _UNCLEAR)
     if unexplained:
         why = address("ask", **{**filters, "reason": _UNCLEAR, "question": WHY.text})
         links.append(view.link(why, f"Ask why {unexplained:,} failed"))
-    if unscored := sum(own.summary.score is None for own in rows):
+    if unscored := total.runs - total.scored:
         links.append(view.link(address("ask", **filters, question=RIGHT.text), f"Grade {unscored:,} unscored"))
     return links
 
@@ -67,13 +66,13 @@ def notices(view: ReportView) -> list[Node]:
         if tally.question.name == view.report.by:
             found.append(f"These groups are a model's answers to {question} {tally.sentence(view.report.runs)}")
         grades = {(own.run_id, own.score_rule) for own in tally.answers if own.grade is not None and not own.review}
-        if graded := sum((own.summary.id, own.summary.score_rule) in grades for own in view.report.rows):
+        runs = view.report.source.summaries([run_id for run_id, _ in grades])
+        if graded := sum((run.id, run.score_rule) in grades for run in runs):
             found.append(f"The model {tally.models} gave {plural(graded, 'score')} here, unreviewed. {tally.agreement}")
     return [el("div", text, css="notice info") for text in found]
 
 
 def as_json(report: Report) -> dict[str, Json]:
-    runs = {own.summary.id: own.summary for own in report.rows}
     return {
         "answers": [
             {
@@ -85,7 +84,7 @@ def as_json(report: Report) -> dict[str, Json]:
                 "agreement": {**tally.agreement._asdict(), "interval": tally.agreement.interval},
                 "counts": [
                     {"answer": group.name, "runs": group.runs, "score": group.score, "interval": group.interval}
-                    for group in answer_groups(tally, runs)
+                    for group in answer_groups(tally, report.columns)
                 ],
             }
             for tally in report.answers

@@ -53,7 +53,7 @@ def cause_table(view: ReportView, causes: Sequence[Cause]) -> Node:
         if has_spread:
             row.append(el("small", wording.spread(cause, report)))
         if view.medium == "terminal":
-            row.append(f"{cause.example.run.id} step {cause.example.step or 1}")
+            row.append(f"{cause.example.run_id} step {cause.example.step or 1}")
         rows.append(row)
     headings = ["Root message", *figures]
     if has_spread:
@@ -90,22 +90,27 @@ def _runs(view: ReportView, cause: Cause, runs: int, group: str | None = None, *
 
 def _message(view: ReportView, cause: Cause) -> Node:
     """The root message, which on the page opens to the steps that have it."""
-    view.quote(cause.example.run.id)
+    view.quote(cause.example.run_id)
     if view.medium == "terminal":
         return one_line(cause.message, 100)
     notes = [cause.tool, f"ended {plural(cause.fatal, 'run')}" if cause.fatal else None]
     line = [el("span", cause.message, css="mono"), el("small", *(f" · {note}" for note in notes if note))]
     if view.medium == "file":
         return el("span", *line)
-    steps = [occurrence_line(cause, hit) for hit in cause.hits[:_OCCURRENCES]]
+    steps = occurrence_lines(view.report, cause, cause.hits[:_OCCURRENCES])
     if len(cause.hits) > _OCCURRENCES:
         steps.append(view.list_link(f"All {len(cause.hits):,} runs", hits=cause.key))
     return el("details", el("summary", *line), el("div", *steps, css="stack"))
 
 
-def occurrence_line(cause: Cause, hit: Occurrence) -> Node:
+def occurrence_lines(report: Report, cause: Cause, hits: Sequence[Occurrence]) -> list[Node]:
+    titles = report.titles.of(hit.run_id for hit in hits)
+    return [_occurrence_line(cause, hit, titles[hit.run_id]) for hit in hits]
+
+
+def _occurrence_line(cause: Cause, hit: Occurrence, title: str) -> Node:
     """Where the cause's message has placeholders, with this run's own."""
-    line = step_line(hit.run.id, hit.step, hit.run.title, hit.group)
+    line = step_line(hit.run_id, hit.step, title, hit.group)
     return line if hit.message == cause.message else el("div", line, el("small", one_line(hit.message), css="mono"))
 
 
@@ -130,5 +135,5 @@ def _cause_json(report: Report, cause: Cause) -> dict[str, Json]:
         "p_value": cause.p_value,
         "first_day": first_day and first_day.isoformat(),
         "outside": cause.outside,
-        "example": {"id": cause.example.run.id, "step": cause.example.step, "message": cause.example.message},
+        "example": {"id": cause.example.run_id, "step": cause.example.step, "message": cause.example.message},
     }

@@ -1,16 +1,18 @@
 """How the failed runs divide by reason, each run once."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from steplens.elements import Node, el, step_link, table
+from steplens.findings.finding import Finding
 from steplens.findings.reasons import REASON_WORDS, UNEXPLAINED
 from steplens.model import Json
 from steplens.reporting.report import Report
 from steplens.reporting.view import ReportView, heading, step_line
+from steplens.sets.columns import Places
 from steplens.sets.rows import grouped
-from steplens.sets.summary import RunRows
 from steplens.text import count, one_line, plural
 
 _NAMED = 3
@@ -22,25 +24,18 @@ _LAST = ("differs_from_passing", UNEXPLAINED)
 
 class ReasonGroup(NamedTuple):
     reason: str
-    runs: Sequence[RunRows]
+    runs: Places
     """Those whose reason concerns the commonest tool come first."""
 
 
 def reason_groups(report: Report) -> list[ReasonGroup]:
     """The largest first."""
-    failed = (own for own in report.rows if own.summary.score == 0)
-    by_reason = grouped(failed, lambda own: own.reason.kind if own.reason else UNEXPLAINED)
-    groups = [ReasonGroup(reason, _typical_first(runs)) for reason, runs in sorted(by_reason.items())]
+    by_size = sorted(report.by_reason, key=lambda reason: (reason[0], -len(report.by_reason[reason]), reason[1]))
+    groups = [
+        ReasonGroup(kind, np.concatenate([report.by_reason[reason] for reason in reasons]))
+        for kind, reasons in grouped(by_size, lambda reason: reason[0]).items()
+    ]
     return sorted(groups, key=lambda group: _LAST.index(group.reason) if group.reason in _LAST else -len(group.runs))
-
-
-def _typical_first(runs: list[RunRows]) -> list[RunRows]:
-    tools = Counter(map(_tool, runs))
-    return sorted(runs, key=lambda own: (-tools[_tool(own)], _tool(own)))
-
-
-def _tool(own: RunRows) -> str:
-    return (own.reason and own.reason.tool) or ""
 
 
 def sentence(view: ReportView) -> list[Node]:
@@ -74,14 +69,16 @@ def draw(view: ReportView) -> list[Node]:
     report, groups = view.report, reason_groups(view.report)
     if all(group.reason == UNEXPLAINED for group in groups):
         return []
-    set_ups = {name: {run.id for run in report.members[name]} for name in report.letters}
-    figures: list[Node] = ["Runs", *(el("span", f"In {report.letters[name]}", title=name) for name in set_ups)]
+    figures: list[Node] = ["Runs", *(el("span", f"In {letter}", title=name) for name, letter in report.letters.items())]
+    shown = {group.reason: report.columns.ids_at(group.runs[:_SHOWN_RUNS]) for group in groups}
+    explained = [run_id for reason, ids in shown.items() if reason != UNEXPLAINED for run_id in ids]
+    reasons, titles = report.source.reasons(explained), report.titles.of(explained)
     rows = []
     for group in groups:
-        ids = {own.summary.id for own in group.runs}
-        row = [el("span", REASON_WORDS[group.reason].capitalize(), css="nowrap"), _runs(view, group, len(ids))]
-        row += (_runs(view, group, len(ids & members), name) for name, members in set_ups.items())
-        rows.append([*row, _example(view, group)])
+        row = [el("span", REASON_WORDS[group.reason].capitalize(), css="nowrap"), _runs(view, group, len(group.runs))]
+        by_set_up = np.bincount(report.group[group.runs], minlength=len(report.groups)).tolist()
+        row += (_runs(view, group, by_set_up[place], name) for place, name in enumerate(report.letters))
+        rows.append([*row, _example(view, group, reasons, titles)])
     return [
         heading("Failures", "each failed run once, by its first reason"),
         table(["Reason", *figures, "Example"], rows, right=figures),
@@ -92,36 +89,41 @@ def _runs(view: ReportView, group: ReasonGroup, runs: int, set_up: str | None = 
     return view.runs_link(count(runs), set_up, reason=group.reason) if runs else el("span", "0", css="muted")
 
 
-def _example(view: ReportView, group: ReasonGroup) -> Node:
+def _example(view: ReportView, group: ReasonGroup, reasons: Mapping[str, Finding], titles: Mapping[str, str]) -> Node:
     """On the page it opens the step, and more runs unfold below it."""
-    run, reason = group.runs[0].summary, group.runs[0].reason
+    run_id, *others = view.report.columns.ids_at(group.runs[:_SHOWN_RUNS])
+    reason = reasons.get(run_id)
     if reason is None:
-        return el("span", step_link(run.id, 1, "Open one") if view.medium == "page" else None)
+        return el("span", step_link(run_id, 1, "Open one") if view.medium == "page" else None)
     if view.medium == "terminal":
-        return f"{run.id}: {one_line(reason.message, 140)}"
+        return f"{run_id}: {one_line(reason.message, 140)}"
     if view.medium == "file":
-        view.quote(run.id)
+        view.quote(run_id)
         return el("span", reason.message if reason.other_run is None else None)  # That would quote a second run.
-    opens = step_link(run.id, reason.step or 1, reason.message)
+    opens = step_link(run_id, reason.step or 1, reason.message)
     if len(group.runs) == 1:
         return opens
-    lines = list(map(reason_line, group.runs[1:_SHOWN_RUNS]))
+    lines = [_reason_line(other, reasons.get(other), titles[other]) for other in others]
     if len(group.runs) > _SHOWN_RUNS:
         lines.append(view.runs_link(f"All {len(group.runs):,} runs", reason=group.reason))
     more = el("details", el("summary", f"{len(group.runs) - 1:,} more"), el("div", *lines, css="stack"), css="fold")
     return el("div", opens, more)
 
 
-def reason_line(own: RunRows) -> Node:
-    step, message = (own.reason.step, own.reason.message) if own.reason else (None, "")
-    return step_line(own.summary.id, step, message, one_line(own.summary.title, 40))
+def _reason_line(run_id: str, reason: Finding | None, title: str) -> Node:
+    step, message = (reason.step, reason.message) if reason else (None, "")
+    return step_line(run_id, step, message, one_line(title, 40))
 
 
 def as_json(report: Report) -> dict[str, Json]:
-    return {"failures": list(map(_group_json, reason_groups(report)))}
+    groups = reason_groups(report)
+    examples = report.columns.ids_at([group.runs[0] for group in groups]) if groups else []
+    reasons = report.source.reasons(examples)
+    return {
+        "failures": [_json(group, run_id, reasons.get(run_id)) for group, run_id in zip(groups, examples, strict=True)]
+    }
 
 
-def _group_json(group: ReasonGroup) -> dict[str, Json]:
-    run, reason = group.runs[0].summary, group.runs[0].reason
-    example = {"id": run.id, "step": reason and reason.step, "message": reason and reason.message}
+def _json(group: ReasonGroup, run_id: str, reason: Finding | None) -> dict[str, Json]:
+    example = {"id": run_id, "step": reason and reason.step, "message": reason and reason.message}
     return {"reason": group.reason, "runs": len(group.runs), "example": example}

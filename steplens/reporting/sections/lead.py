@@ -1,6 +1,7 @@
 """The answer in plain sentences, and warnings of what distorts it."""
 
 from steplens.elements import Node, el, step_link
+from steplens.findings.reasons import UNEXPLAINED
 from steplens.model import Json
 from steplens.reporting import wording
 from steplens.reporting.causes import Cause
@@ -11,10 +12,10 @@ from steplens.reporting.view import ReportView
 
 def draw(view: ReportView) -> list[Node]:
     for cause in wording.named_causes(view.report):
-        view.quote(cause.example.run.id)
+        view.quote(cause.example.run_id)
     first, *rest = wording.sentences(view.report)
     why = failures.sentence(view)
-    if any(own.reason for own in view.report.rows):
+    if any(kind != UNEXPLAINED for kind, _ in view.report.by_reason):
         opening = [el("h2", *why), el("h2", first)]
     else:
         opening = [el("h2", first), el("p", *why) if why else None]
@@ -26,7 +27,7 @@ def draw(view: ReportView) -> list[Node]:
 def _warning(view: ReportView, cause: Cause, text: str) -> Node:
     if view.medium == "terminal":
         return el("p", f"Warning: {text}")
-    example = step_link(cause.example.run.id, cause.example.step or 1, "See one") if view.medium == "page" else None
+    example = step_link(cause.example.run_id, cause.example.step or 1, "See one") if view.medium == "page" else None
     return el("div", f"{text} ", example, css="notice bad")
 
 

@@ -1,5 +1,7 @@
 """Each group against the baseline, with the tasks that it won and lost."""
 
+from collections.abc import Sequence
+
 from steplens.elements import Node, el, table
 from steplens.links import address
 from steplens.model import Json
@@ -40,17 +42,22 @@ def _name(view: ReportView, pair: Pair) -> Node:
     if not pair.differing or view.medium == "terminal":
         return pair.group
     most = _TASKS_ON_PAGE if view.medium == "page" else _TASKS_IN_FILE // len(view.report.pairs)
-    lines = [task_line(view, task) for task in pair.differing[:most]]
+    lines = task_lines(view, pair.differing[:most])
     more = view.more(len(pair.differing) - most, pair=pair.group)
     return el("details", el("summary", pair.group), el("div", *lines, more, css="stack"))
 
 
-def task_line(view: ReportView, task: TaskPair) -> Node:
-    view.quote(task.run.id)
+def task_lines(view: ReportView, tasks: Sequence[TaskPair]) -> list[Node]:
+    titles = view.report.titles.of(task.run_id for task in tasks)
+    return [_task_line(view, task, titles[task.run_id]) for task in tasks]
+
+
+def _task_line(view: ReportView, task: TaskPair, title: str) -> Node:
+    view.quote(task.run_id)
     won = task.score > task.baseline_score
     badge = el("span", "Win" if won else "Loss", css=f"badge {'good' if won else 'bad'}")
-    title = view.link(address("compare", run=task.baseline_run.id, with_=task.run.id), task.run.title)
-    return el("div", badge, el("span", title, css="wrap"), css="line")
+    opens = view.link(address("compare", run=task.baseline_run_id, with_=task.run_id), title)
+    return el("div", badge, el("span", opens, css="wrap"), css="line")
 
 
 def as_json(report: Report) -> dict[str, Json]:

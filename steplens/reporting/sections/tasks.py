@@ -1,6 +1,5 @@
 """How reliably each group passes its tasks, and the grid of tasks by group and trial."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from steplens.elements import Node, el, link, table
@@ -8,10 +7,9 @@ from steplens.links import address
 from steplens.model import Json
 from steplens.reporting.groups import Group
 from steplens.reporting.report import Report
-from steplens.reporting.tasks import TaskKind, TaskTrials, kind_of
+from steplens.reporting.tasks import TaskKind, TaskRun, TaskTrials
 from steplens.reporting.view import ReportView, heading
 from steplens.sets.scores import score_word
-from steplens.sets.summary import RunSummary
 from steplens.text import count, one_line, plural
 
 KIND_WORDS: dict[TaskKind, str] = {"always": "Always pass", "mixed": "Flaky", "never": "Never pass"}
@@ -26,7 +24,7 @@ _MARKS = {1.0: ("✓", "good"), 0.0: ("✗", "bad"), None: ("–", "")}
 
 def draw(view: ReportView) -> list[Node]:
     report = view.report
-    if not report.total.scored or all(len(_runs(task)) == 1 for task in report.tasks):
+    if not report.total.scored or len(report.tasks) == report.runs:
         return []
     shown = report.tasks[: _ROWS[view.medium]]
     return [
@@ -37,14 +35,14 @@ def draw(view: ReportView) -> list[Node]:
     ]
 
 
-def _runs(task: TaskTrials) -> list[RunSummary]:
+def _runs(task: TaskTrials) -> list[TaskRun]:
     return [run for own in task.trials.values() for run in own]
 
 
 def _remark(report: Report) -> str:
     if report.total.passed is None:
         return "each run's score, the hardest tasks first"
-    kinds = Counter(task.kind for task in report.tasks)
+    kinds = report.by_task.kinds()
     return f"{kinds['mixed']:,} with mixed results, then {kinds['never']:,} never and {kinds['always']:,} always passed"
 
 
@@ -64,7 +62,7 @@ def _reliability(view: ReportView) -> Node:
 
 
 def _kind_counts(view: ReportView, group: Group) -> list[Node]:
-    kinds = Counter(kind_of(task.trials.get(group.name, ())) for task in view.report.tasks)
+    kinds = view.report.members[group.name].kinds()
     return [
         view.list_link(count(kinds[kind]), show="tasks", kind=kind, in_=group.name) if kinds[kind] else "0"
         for kind in KIND_WORDS
@@ -81,49 +79,53 @@ def _pass_k(group: Group, k: int) -> Node:
 
 def task_grid(view: ReportView, tasks: Sequence[TaskTrials]) -> Node:
     names = [group.name for group in view.report.groups]
+    titles = view.report.titles.of(task.first.id for task in tasks)
+    named = [(task, _name(view, task, titles[task.first.id])) for task in tasks]
     if not 1 < len(names) <= _COLUMNS:
-        return table(["Runs", "Task"], [[_cell(view, _runs(task)), _name(view, task)] for task in tasks], css="grid")
+        return table(["Runs", "Task"], [[_cell(view, _runs(task)), own] for task, own in named], css="grid")
     headings = [el("span", view.report.letters.get(name) or one_line(name, 12), title=name) for name in names]
-    rows = [[*(_cell(view, task.trials.get(name, ())) for name in names), _name(view, task)] for task in tasks]
+    rows = [[*(_cell(view, task.trials.get(name, ())) for name in names), own] for task, own in named]
     return table([*headings, "Task"], rows, css="grid")
 
 
-def _name(view: ReportView, task: TaskTrials) -> Node:
+def _name(view: ReportView, task: TaskTrials, title: str) -> Node:
     """The source's id for it, if it has one, and its title. A file quotes no more of a run than it needs."""
-    run = task.first
-    has_id = run.task is not None and len(run.task) <= 60 and not run.task.startswith(run.title[:20])
+    has_id = task.name is not None and len(task.name) <= 60 and not task.name.startswith(title[:20])
     if view.medium == "terminal":
-        return one_line(f"{run.task}: {run.title}" if has_id else run.title, 90)
+        return one_line(f"{task.name}: {title}" if has_id else title, 90)
     if view.medium == "file" and has_id:
-        return run.task
-    view.quote(run.id)
-    title = el("span", run.title, css="clip", title=run.title if view.medium == "page" else None)
-    name = el("span", el("strong", run.task) if has_id else None, title, css="line")
-    return view.runs_link(name, task=run.task) if run.task else name
+        return task.name
+    view.quote(task.first.id)
+    clipped = el("span", title, css="clip", title=title if view.medium == "page" else None)
+    name = el("span", el("strong", task.name) if has_id else None, clipped, css="line")
+    return view.runs_link(name, task=task.name) if task.name else name
 
 
-def _cell(view: ReportView, runs: Sequence[RunSummary]) -> Node:
+def _cell(view: ReportView, runs: Sequence[TaskRun]) -> Node:
     marks = [_mark(view, run) for run in runs[:_TRIALS]]
     if len(runs) > _TRIALS:
         marks.append(el("small", f" +{len(runs) - _TRIALS:,}"))
     return el("span", *marks, css="marks")
 
 
-def _mark(view: ReportView, run: RunSummary) -> Node:
+def _mark(view: ReportView, run: TaskRun) -> Node:
     sign, tone = _MARKS.get(run.score) or (f"{run.score:.3g} ", "")
     mark = el("span", sign, css=f"trial {tone}", title=score_word(run.score))
     return link(address("timeline", run=run.id), mark) if view.medium == "page" else mark
 
 
 def as_json(report: Report) -> dict[str, Json]:
-    return {"tasks": [_json(task, group, runs) for task in report.tasks for group, runs in task.trials.items()]}
+    tasks = list(report.tasks)
+    titles = report.titles.of(task.first.id for task in tasks)
+    return {"tasks": [_json(task, titles[task.first.id], group) for task in tasks for group in task.trials]}
 
 
-def _json(task: TaskTrials, group: str, runs: Sequence[RunSummary]) -> dict[str, Json]:
+def _json(task: TaskTrials, title: str, group: str) -> dict[str, Json]:
+    runs = task.trials[group]
     scores = [run.score for run in runs if run.score is not None]
     return {
         "task": task.key,
-        "title": task.first.title,
+        "title": title,
         "group": group,
         "runs": len(runs),
         "scored": len(scores),

@@ -9,7 +9,6 @@ from steplens.reporting.report import Report
 from steplens.reporting.tools import ToolTotal
 from steplens.reporting.view import ReportView, heading, step_line
 from steplens.sets.rows import ToolRow
-from steplens.sets.summary import RunSummary
 from steplens.text import count, plural
 
 _TOOLS = 12
@@ -46,22 +45,21 @@ def _row(view: ReportView, tool: ToolTotal) -> list[Node]:
     ]
 
 
-def uses_of(report: Report, name: str, tool: str | None, *, failures: bool) -> list[tuple[RunSummary, ToolRow]]:
-    """The runs that used a tool or program, or in which it failed, the most first. `tool` is a program's shell."""
-    rows = [(own.summary, row) for own in report.rows for row in own.tools]
-    uses = [(run, row) for run, row in rows if (row.program or row.tool) == name and tool in (None, row.tool)]
+def uses_of(report: Report, name: str, tool: str | None, *, failures: bool) -> list[tuple[str, ToolRow]]:
+    """By id, the runs that used a tool or program, or where it failed, most first. `tool` is a program's shell."""
+    uses = [(run_id, row) for run_id, row in report.source.tool_uses(name) if tool in (None, row.tool)]
     if failures:
         return sorted((use for use in uses if use[1].failures), key=lambda use: -use[1].failures)
     return sorted(uses, key=lambda use: -use[1].sent_tokens)
 
 
-def use_line(run: RunSummary, row: ToolRow, *, failures: bool) -> Node:
+def use_line(run_id: str, title: str, row: ToolRow, *, failures: bool) -> Node:
     """Opens the run at the tool's first failure, or else at its costliest call."""
     facts = [plural(row.calls, "call")]
     if row.failures:
         facts.append(f"{row.failures:,} failed")
     facts.append(f"{count(row.sent_tokens, estimated=True)} tokens sent")
-    return step_line(run.id, row.failed_step if failures else row.step, run.title, ", ".join(facts))
+    return step_line(run_id, row.failed_step if failures else row.step, title, ", ".join(facts))
 
 
 def as_json(report: Report) -> dict[str, Json]:

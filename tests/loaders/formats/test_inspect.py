@@ -11,6 +11,7 @@ from steplens.accounting.totals import totals
 from steplens.model import Score
 from steplens.model.describe import title
 from steplens.reporting.report import report
+from steplens.reporting.source import GivenSource
 from steplens.sets.run_summary import report_rows
 from tests.loaders.formats.chats import last_prompt
 
@@ -144,7 +145,7 @@ def test_a_samples_metadata_is_a_label_but_not_the_default_grouping(models, by, 
         for epoch in range(1, epochs + 1)
     ]
     runs = [run for name in models for run in load_all(log(*samples) | {"eval": SPEC | {"model": name}})]
-    tables = [report_rows(replace(run, id=str(place))) for place, run in enumerate(runs)]
+    tables = GivenSource(report_rows(replace(run, id=str(place))) for place, run in enumerate(runs))
     assert report(tables).by == by
     assert [group.name for group in report(tables, by="level").groups] == ["0", "1"]
 

@@ -18,6 +18,7 @@ from steplens.files import expanded
 from steplens.loaders.discovery.batches import batches
 from steplens.loaders.discovery.contents import warned
 from steplens.loaders.discovery.reading import Skipped, read_all
+from steplens.loaders.discovery.unchanged import Changes, Unchanged
 from steplens.loaders.files import sources
 from steplens.loaders.files.document import starts_value
 from steplens.loaders.files.sources import Input, Opener
@@ -26,7 +27,7 @@ from steplens.model import Run
 from steplens.parallel import Map, WorkerError
 from steplens.text import one_line, plural
 
-__all__ = ["Skipped", "each_run", "load", "load_all", "name_of", "with_source"]
+__all__ = ["Changes", "Skipped", "Unchanged", "each_run", "load", "load_all", "name_of", "with_source"]
 
 _MAX_NAMED = 5
 
@@ -70,12 +71,13 @@ def each_run(
     map: Map = map,
     progress: Callable[[int], None] | None = None,
     sift: Callable[[Iterable[Input]], Iterator[Input]] = iter,
+    changes: Changes | None = None,
 ) -> Iterator[Any]:
     """The runs that `load_all` gives, one by one and in bounded memory, and a `Skipped` for whatever is left out.
 
     With `work`, each run is replaced by `work(run)`. Files are read and worked on through `map`, which must be lazy
     and keep the order, and may use other processes of this machine. `sift` may take out files that are no runs.
-    Raises InputError if there is no run at all.
+    With `changes`, a file that needn't be read again gives an `Unchanged`. Raises InputError if there is no run at all.
     """
     label, opener = name or name_of(source), Opener(for_workers=map is not builtins.map)
     finish = partial(_finished, label=label, work=work)
@@ -84,7 +86,10 @@ def each_run(
         if isinstance(inputs, Run):
             yield finish(inputs)
             return
-        for reading in read_all(batches(sift(_counted(inputs, progress))), finish, map):
+        files = sift(_counted(inputs, progress))
+        for reading in changes.read(files, opener, finish, map) if changes else read_all(batches(files), finish, map):
+            if reading.source.known:
+                yield Unchanged(reading.source.path)
             yield from reading.results
             yield from reading.skipped
     yield from (Skipped("", warning) for warning in opener.warnings)

@@ -15,6 +15,7 @@ from steplens.loaders.discovery.discover import discover
 from steplens.loaders.discovery.empty_runs import are_in_a_row, lacks_steps
 from steplens.loaders.discovery.found import Found
 from steplens.loaders.files.decode import NoRunError
+from steplens.loaders.files.questions import Answer, recorded_answers
 from steplens.loaders.files.sources import Input
 from steplens.loaders.formats import inspect_ai
 from steplens.model import Run
@@ -46,12 +47,22 @@ class FileResults(Generic[_T]):
     contents: FileContents
     results: list[_T] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    """What its format learnt from other files."""
 
 
-def read_all(sources: Iterable[Input], work: Callable[[Run], _T], map_: Map) -> Iterator[FileResults[_T]]:
-    """Each file with the results of `work` on its runs. Raises at the end if there were no runs."""
+def read_all(
+    sources: Iterable[Input],
+    work: Callable[[Run], _T],
+    map_: Map,
+    watch: Callable[[Iterable[FileResults[_T]]], Iterator[FileResults[_T]]] = iter,
+) -> Iterator[FileResults[_T]]:
+    """Each file with the results of `work` on its runs. Raises at the end if there were no runs.
+
+    `watch` passes on each file as it is by itself.
+    """
     sources = inspect_ai.without_merged_shards(sources)
-    readings = _mapped((_named(source) for source in sources if not _is_side_file(source)), work, map_)
+    readings = watch(_mapped((_named(source) for source in sources if not _is_side_file(source)), work, map_))
     refused: list[FileResults[_T]] = []
     has_runs = False
     for reading in _with_stepless_runs(_with_steps_joined(readings, work), work):
@@ -100,7 +111,12 @@ def _read_sent(source: Input | None, work: Callable[[Run], _T]) -> FileResults[_
 
 
 def _read(source: Input, work: Callable[[Run], _T]) -> FileResults[_T]:
-    return _worked(replace(source, chunks=()), read_file(source), work)
+    if source.known:
+        record, place = source.known
+        return FileResults(source, FileContents(record=record, place=tuple(place)))
+    with recorded_answers() as answers:
+        contents = read_file(source)
+    return replace(_worked(replace(source, chunks=()), contents, work), answers=answers)
 
 
 def _worked(source: Input, contents: FileContents, work: Callable[[Run], _T]) -> FileResults[_T]:

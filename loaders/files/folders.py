@@ -10,14 +10,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
 from steplens.errors import InputError
 from steplens.loaders.files.decode import decode
 from steplens.loaders.files.document import read_document
+from steplens.loaders.files.questions import question
 from steplens.loaders.files.unpack import CHUNK, HEAD, Member, Unpacker, is_visible, natural_order
 from steplens.model import Json
+from steplens.stamps import stamp_of
 
 _MAX_IN_MEMORY = 4 * 1024**2
 
@@ -33,6 +35,10 @@ class Tree(ABC):
     def chunks(self, path: PurePosixPath) -> Iterator[bytes]:
         """A file's bytes, unpacked. Raises InputError if it can't be read."""
 
+    def stamp(self, path: PurePath) -> str | None:
+        """What a file or folder on disk was like when it was first looked at."""
+        return None
+
 
 @dataclass(frozen=True, slots=True)
 class File:
@@ -47,15 +53,7 @@ class File:
 
     def glob(self, pattern: str) -> list["File"]:
         """The files that match a pattern, which starts in this file's folder and may go up with `..`."""
-        if self.tree is None:
-            return []
-        paths = [self.path.parent]
-        for part in pattern.split("/"):
-            if part == "..":
-                paths = [path.parent for path in paths if path.parent != path]
-            else:
-                paths = [path / name for path in paths for name in _matching(self.tree, path, part)]
-        return [File(path, self.tree) for path in paths]
+        return [File(path, self.tree) for path in _found(self, pattern)]
 
     def head(self) -> str:
         """The start of its text, or "" if it has none."""
@@ -63,6 +61,8 @@ class File:
             return next(self._text(), "")
         except InputError:
             return ""
+        finally:
+            _stamp(self)
 
     def values(self) -> list[Json]:
         """Its JSON document, or each of its lines. Empty if it can't be read."""
@@ -70,9 +70,30 @@ class File:
             return read_document(self._text()).values
         except InputError:
             return []
+        finally:
+            _stamp(self)
 
     def _text(self) -> Iterator[str]:
         return decode(self.tree.chunks(self.path), []) if self.tree else iter(())
+
+
+@question()
+def _found(file: File, pattern: str) -> list[PurePosixPath]:
+    if file.tree is None:
+        return []
+    paths = [file.path.parent]
+    for part in pattern.split("/"):
+        if part == "..":
+            paths = [path.parent for path in paths if path.parent != path]
+        else:
+            paths = [path / name for path in paths for name in _matching(file.tree, path, part)]
+    return paths
+
+
+@question(lambda stamp: stamp)
+def _stamp(file: File) -> str | None:
+    """It stands for the file's content."""
+    return file.tree.stamp(file.path) if file.tree else None
 
 
 def _matching(tree: Tree, folder: PurePosixPath, pattern: str) -> list[str]:
@@ -88,6 +109,7 @@ class Disk(Tree):
     def __init__(self, key: str | None = None) -> None:
         self._key = key or secrets.token_hex(8)
         self._listing = lru_cache(64)(_listing)
+        self.stamps: dict[str, str | None] = {}
 
     def __reduce__(self) -> tuple[Callable[[str], Tree], tuple[str]]:
         return _disk_in_worker, (self._key,)
@@ -96,9 +118,20 @@ class Disk(Tree):
         return File(PurePosixPath(Path(os.path.abspath(path)).as_posix()), self)  # noqa: PTH100  Links stay links.
 
     def names(self, folder: PurePosixPath) -> list[str]:
+        self.stamp(folder)
         return self._listing(folder)
 
+    def stamp(self, path: PurePath) -> str | None:
+        if (name := str(path)) not in self.stamps:
+            self.stamps[name] = stamp_of(name)
+        return self.stamps[name]
+
+    def distrust(self, path: PurePath) -> None:
+        """Say that reading the file again may give something else, though it is unchanged."""
+        self.stamps[str(path)] = None
+
     def chunks(self, path: PurePosixPath) -> Iterator[bytes]:
+        self.stamp(path)
         if not Path(path).is_file():
             raise InputError("It is not a file.")
         try:
@@ -106,6 +139,7 @@ class Disk(Tree):
                 members = Unpacker().members(file)
                 yield from next(members, Member("", iter([b""]))).chunks
         except OSError as error:
+            self.distrust(path)
             raise InputError(f"It can't be read: {error.strerror}.") from None
 
 

@@ -4,7 +4,8 @@ import dataclasses
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -13,6 +14,7 @@ from typing import IO, Any
 from steplens.errors import InputError
 from steplens.loaders.files.cursor import too_deep
 from steplens.loaders.files.folders import Archive, Disk, File
+from steplens.loaders.files.opencode_database import SQLITE
 from steplens.loaders.files.unpack import MAX_FILES, Unpacker, check_size, is_visible, natural_order
 from steplens.model import Json
 
@@ -30,6 +32,10 @@ class Input:
     file: File = _NO_FILE
     name: str | None = None
     """The file's name, if it is in a folder or archive."""
+    stamp: str | None = None
+    """That of the file on disk which it is, or is inside of."""
+    known: Json = None
+    """If it needn't be read, what an earlier load found in it besides its runs."""
 
 
 class Opener:
@@ -38,12 +44,15 @@ class Opener:
     def __init__(self, *, for_workers: bool = False) -> None:
         self._unpacker, self._disk, self._for_workers = Unpacker(), Disk(), for_workers
         self.warnings = self._unpacker.warnings
+        self.stamps = self._disk.stamps
 
     def of_path(self, path: Path) -> Iterator[Input]:
+        path = path.absolute()
+        self._disk.stamp(path)
         if not path.is_dir():
             yield from self._of_file(path, "", None)
             return
-        relatives = sorted(files_in(path), key=natural_order)
+        relatives = sorted(files_in(path, self._disk.stamp), key=natural_order)
         for relative in relatives:
             name = PurePosixPath(relative).name
             try:
@@ -60,31 +69,38 @@ class Opener:
         try:
             with path.open("rb") as stream:
                 check_size(os.fstat(stream.fileno()).st_size)
-                yield from self._unpacked(stream, relative, self._disk.file(path), name)
+                if stream.peek().startswith(SQLITE):  # Its latest changes are in other files.
+                    self._disk.distrust(path)
+                yield from self._unpacked(stream, relative, self._disk.file(path), name, self._disk.stamp(path))
         except FileNotFoundError:
             raise InputError("There is no such file or folder.") from None
         except OSError as error:
             raise InputError(f"It can't be read: {error.strerror}.") from None
 
-    def _unpacked(self, stream: IO[bytes], relative: str, file: File, name: str | None) -> Iterator[Input]:
+    def _unpacked(
+        self, stream: IO[bytes], relative: str, file: File, name: str | None, stamp: str | None = None
+    ) -> Iterator[Input]:
         members = self._unpacker.members(stream, relative)
         if (first := next(members, None)) is None:
             return
         if first.path == relative:
-            yield Input(relative, first.chunks, file, name)
+            yield Input(relative, first.chunks, file, name, stamp)
             return
         archive = Archive.of(chain([first], members), for_workers=self._for_workers)
+        times = Counter(path for path, _ in archive.entries)
         for path, place in archive.entries:
             file = File(PurePosixPath(path), archive)
-            yield Input(path, archive.read(place), file, file.path.name)
+            yield Input(path, archive.read(place), file, file.path.name, stamp if times[path] == 1 else None)
 
 
-def files_in(folder: Path) -> list[str]:
-    """Links to folders are not followed."""
+def files_in(folder: Path, visit: Callable[[Path], object] = lambda _: None) -> list[str]:
+    """Links to folders are not followed. `visit` is told of each file and folder inside before that is looked at."""
     found: list[str] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if is_visible(f"{name}/")]
-        paths = (Path(parent, name) for name in names if is_visible(name))
+        paths = [Path(parent, name) for name in names if is_visible(name)]
+        for path in (*paths, *(Path(parent, name) for name in folders)):
+            visit(path)
         found += (path.relative_to(folder).as_posix() for path in paths if path.is_file())
         if len(found) > MAX_FILES:
             raise InputError(f"It is past the limit of {MAX_FILES:,} files.")

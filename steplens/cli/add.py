@@ -26,7 +26,7 @@ from steplens.sets.labels import Where, checked_labels
 from steplens.sets.titles import told_apart
 from steplens.store import Store
 from steplens.text import clean, plural
-from steplens.workers import open_workers
+from steplens.workers import Workers, open_workers
 
 
 @click.command()
@@ -77,23 +77,23 @@ def add_files(
     cluster: str | None = None,
 ) -> Intake:
     """The store is not made before there is something for it."""
-    with TemporarySpool() as spool, notices() as told:
+    with TemporarySpool() as spool, notices() as told, open_workers(count, cluster) as workers:
         intake = Intake(labels, told, spool)
         try:
-            with Store(where, readonly=True) as known, open_workers(count, cluster) as workers:
+            with Store(where, readonly=True) as known:
                 intake.read([source_argument(file) for file in files if not names_stored_run(file)], known, workers)
         except KeyboardInterrupt:
             _write(intake, where, [])
             click.echo(f"Interrupted. The store keeps the {plural(len(intake.added), 'run')} added so far.", err=True)
             raise
-        _write(intake, where, list(filter(names_stored_run, files)))
+        _write(intake, where, list(filter(names_stored_run, files)), workers)
     return intake
 
 
-def _write(intake: Intake, where: str | None, run_ids: list[str]) -> None:
+def _write(intake: Intake, where: str | None, run_ids: list[str], workers: Workers | None = None) -> None:
     if run_ids or not intake.is_empty:
         with Store(where) as store:
-            intake.write(store)
+            intake.write(store, workers=workers)
             intake.label_stored(store, run_ids)
 
 

@@ -1,33 +1,36 @@
 """Stores the runs of files, folders and archives as evals, with the scores that came beside them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple, cast
 
 from sqlalchemy import Connection
 
 from steplens.errors import InputError
-from steplens.model import Score, describe
+from steplens.model import Run, Score, describe
 from steplens.model.packed import Packed, compressed
 from steplens.parallel import WorkerError
+from steplens.runset.in_store import RunsInStore
 from steplens.runset.naming import EarlierRuns, NamedRun, Naming
 from steplens.runset.reading import FoundRun, Notices, SourceRuns, read, source_of, warn_of
+from steplens.runset.recall import KnownRun, NotReadError, Recall, remember
 from steplens.runset.scoring import scores_of, sheet_scores
 from steplens.runset.sheets import Sheet
 from steplens.runset.spool import Spooled, TemporarySpool
 from steplens.sets.scores import ScoreTarget, is_by_a_person
-from steplens.sets.trials import Trial
 from steplens.store import Selection, Store, StoreError, UnknownRun
+from steplens.store.adding import Added
 from steplens.store.entries import PreparedRun
-from steplens.store.evals import StoredName, TrialsChangedError
+from steplens.store.evals import TrialsChangedError
 from steplens.text import plural
 from steplens.workers import Workers
 
 _BATCH_RUNS = 500
 _BATCH_BYTES = 20_000_000
 
-PreparedSource = SourceRuns[Spooled[PreparedRun]]
+PreparedSource = SourceRuns[Spooled[PreparedRun] | KnownRun]
 
 
 class AddedRun(NamedTuple):
@@ -59,6 +62,12 @@ class Intake:
         self.sender: str | None = None
         """The name of a recorder's token, which is refused if it would change a run that is not its own."""
         self._labels, self._notices, self._spool, self._veto = labels, notices, spool, veto
+        self._recalls: dict[int, tuple[Any, Recall]] = {}
+        """For each source on disk, by its place: how it was given, and what is remembered of it."""
+        self._under_way: PreparedSource | None = None
+        """The source that is being read, or was when an interruption came."""
+        self._known: list[KnownRun | None] = []
+        """For each run that has been stored, unless it got another id than it was named."""
 
     @property
     def is_empty(self) -> bool:
@@ -69,18 +78,56 @@ class Intake:
         return list(dict.fromkeys(run.eval for run in self.added if run.eval))
 
     def read(self, given: Sequence[Any], store: Store, workers: Workers) -> None:
-        """Read anything that the loaders take. The store is not written. After an interruption, `write` still works."""
+        """Read anything that the loaders take, but for files that are stored as they are now.
+
+        The store is not written. After an interruption, `write` still works.
+        """
         make_entry = store.adding.entry_maker()
         for one in given:
             self.sources.append(source := source_of(one))
-            try:
-                read(one, source, make_entry, workers, self._notices, self._spool.add)
-            except (StoreError, WorkerError):
-                raise
-            except InputError as error:
+            self._under_way = source
+            recall = Recall(source, store) if source.location else None
+            if recall:
+                self._recalls[len(self.sources) - 1] = one, recall
+            if recall and (runs := recall.whole()):
+                source.runs, source.is_whole = cast(list[Any], runs), True
+            elif not self._load(one, source, make_entry, workers, recall):
+                continue
+            for warning in _warnings(source):
+                self._notices.warn(warning)
+        self._under_way = None
+
+    def _load(
+        self, given: Any, source: PreparedSource, work: Callable[[Run], Any], workers: Workers, recall: Recall | None
+    ) -> bool:
+        """Says whether the source could be read."""
+        try:
+            read(given, source, work, workers, self._notices, self._spool.add, recall.shortcut() if recall else None)
+        except (StoreError, WorkerError):
+            raise
+        except InputError as error:
+            if str(error) not in self.faults:
                 self.faults.append(str(error))
-            else:
-                warn_of(source, (text for run in source.runs for text in run.warnings), self._notices.warn)
+            return False
+        return True
+
+    def _read_the_rest(self, store: Store, workers: Workers) -> None:
+        """Read the sources with recalled runs in full. One that was interrupted goes without those runs instead."""
+        make_entry = store.adding.entry_maker()
+        for place, (given, _) in self._recalls.items():
+            old = self.sources[place]
+            if not any(map(_is_recalled, old.runs)):
+                continue
+            if old is self._under_way:
+                old.runs = [run for run in old.runs if not _is_recalled(run)]
+                continue
+            source = self.sources[place] = source_of(given)
+            recall = Recall(source, None)
+            self._recalls[place] = given, recall
+            if self._load(given, source, make_entry, workers, recall):
+                told = set(_warnings(old))
+                for warning in filterfalse(told.__contains__, _warnings(source)):
+                    self._notices.warn(warning)
 
     def take(self, source: SourceRuns[Packed], store: Store) -> None:
         """Take a source that was read elsewhere."""
@@ -93,8 +140,11 @@ class Intake:
             runs.append(cast(FoundRun[Any], run)._replace(result=entry))
         self.sources.append(replace(cast(PreparedSource, source), runs=runs))
 
-    def write(self, store: Store, others: Selection | None = None) -> None:
-        """Store what has been read. If that is only sheets, they score `others`, by default all with the labels."""
+    def write(self, store: Store, others: Selection | None = None, workers: Workers | None = None) -> None:
+        """Store what has been read. If that is only sheets, they score `others`, by default all with the labels.
+
+        `workers` read what was passed over, should it turn out to be needed.
+        """
         if self.is_empty:
             return
         if not any(source.runs for source in self.sources):
@@ -110,6 +160,9 @@ class Intake:
                 break
             except TrialsChangedError:
                 continue
+            except NotReadError:
+                self._read_the_rest(store, workers or Workers())
+        self._remember(store)
         scores = sheet_scores(self.sources, names, self._notices.warn)
         said = {score.run_id: score for score in store.annotations.of("score", scores) if not score.by_model}
         changed = {
@@ -135,24 +188,44 @@ class Intake:
 
     def _write_runs(self, store: Store) -> list[list[NamedRun]]:
         had: int | None = store.evals.trial_count()
-        earlier = _StoredRuns(store)
+        earlier = RunsInStore(store)
         names = Naming(self._labels, earlier).of(self.sources)
         runs = [
             pair for source, own in zip(self.sources, names, strict=True) for pair in zip(source.runs, own, strict=True)
         ]
+        _check_recalled(runs, earlier)
         were_new = {run.id for run in self.added if run.is_new}
-        self.added = []
+        self.added, self._known = [], []
         for batch in [[_placed(*pair) for pair in runs]] if self._veto else _batches(runs):
-            beside = partial(self._write_beside, store, [named for _, named in batch], had)
-            stored = store.adding.add_entries([entry for entry, _ in batch], beside, self.sender)
-            if any(named.trial and not named.earlier for _, named in batch):
+            stored = self._write_batch(store, batch, had)
+            if any(one.named.trial and not one.named.earlier for one in batch):
                 had = None
-            for (run_id, is_new), (entry, named) in zip(stored, batch, strict=True):
+            for (run_id, is_new, checksum), (entry, named, warnings) in zip(stored, batch, strict=True):
+                facts = entry.title, entry.status, entry.source
                 is_new = is_new or run_id in were_new
-                facts = entry.title, entry.status, entry.source, named.labels.get("eval"), entry.warnings
-                self.added.append(AddedRun(run_id, is_new, *facts))
+                self.added.append(AddedRun(run_id, is_new, *facts, named.labels.get("eval"), warnings))
+                self._known.append(KnownRun(run_id, checksum, *facts) if run_id == named.id else None)
             self._notices.progress(f"Stored {len(self.added):,} of {plural(len(runs), 'run')}")
         return names
+
+    def _write_batch(self, store: Store, batch: Sequence["_Placed"], had: int | None) -> list[Added]:
+        names = [one.named for one in batch]
+        entries = [one.entry for one in batch if isinstance(one.entry, PreparedRun)]
+        stored: Iterator[Added] = iter(())
+        if entries or any(named.trial != named.earlier for named in names):
+            beside = partial(self._write_beside, store, names, had)
+            stored = iter(store.adding.add_entries(entries, beside, self.sender))
+        return [
+            Added(entry.id, False, entry.checksum) if isinstance(entry, KnownRun) else next(stored)
+            for entry, *_ in batch
+        ]
+
+    def _remember(self, store: Store) -> None:
+        """Of runs with one id, the last one that was written is what the store has."""
+        checksums = {own.id: own.checksum for own in self._known if own}
+        known = (own and own._replace(checksum=checksums[own.id]) for own in self._known)
+        by_source = [list(islice(known, len(source.runs))) for source in self.sources]
+        remember(store, [(recall, by_source[place]) for place, (_, recall) in self._recalls.items()])
 
     def _write_beside(self, store: Store, names: Sequence[NamedRun], had: int | None, connection: Connection) -> None:
         if self.sender is not None:
@@ -187,13 +260,35 @@ def score_stored(
     return scores
 
 
-def _batches(
-    runs: Sequence[tuple[FoundRun[Spooled[PreparedRun]], NamedRun]],
-) -> Iterator[list[tuple[PreparedRun, NamedRun]]]:
+class _Placed(NamedTuple):
+    entry: PreparedRun | KnownRun
+    named: NamedRun
+    warnings: tuple[str, ...]
+
+
+def _warnings(source: PreparedSource) -> list[str]:
+    found: list[str] = []
+    warn_of(source, (text for run in source.runs for text in run.warnings), found.append)
+    return found
+
+
+def _is_recalled(run: FoundRun[Any]) -> bool:
+    return isinstance(run.result, KnownRun)
+
+
+def _check_recalled(runs: Sequence[tuple[FoundRun[Any], NamedRun]], earlier: EarlierRuns) -> None:
+    """Raises NotReadError unless each recalled run is named as it was, and no run that was read gets its id."""
+    read_ids = {named.id for run, named in runs if not _is_recalled(run)}
+    for run, named in runs:
+        if _is_recalled(run) and (named.id != run.result.id or named.id in read_ids or not earlier.is_stored(named.id)):
+            raise NotReadError
+
+
+def _batches(runs: Sequence[tuple[FoundRun[Any], NamedRun]]) -> Iterator[list[_Placed]]:
     batch, size = [], 0
     for run, named in runs:
-        batch.append(_placed(run, named))
-        size += sum(map(len, batch[-1][0].bodies))
+        batch.append(placed := _placed(run, named))
+        size += sum(map(len, placed.entry.bodies)) if isinstance(placed.entry, PreparedRun) else 0
         if len(batch) >= _BATCH_RUNS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -201,13 +296,15 @@ def _batches(
         yield batch
 
 
-def _placed(run: FoundRun[Spooled[PreparedRun]], named: NamedRun) -> tuple[PreparedRun, NamedRun]:
+def _placed(run: FoundRun[Any], named: NamedRun) -> _Placed:
+    if _is_recalled(run):
+        return _Placed(run.result, named, run.warnings)
     entry = run.result.get()
     if named.repeat:
         entry = entry._replace(bodies=compressed(replace(entry.run(), repeat=named.repeat)))
     if named.trial or named.repeat:
         entry = entry._replace(id=named.id, released_ids=[], is_trial=named.trial is not None)
-    return entry, named
+    return _Placed(entry, named, run.warnings)
 
 
 def _write_names(store: Store, names: Sequence[NamedRun], had: int | None, connection: Connection) -> None:
@@ -224,67 +321,3 @@ def _write_names(store: Store, names: Sequence[NamedRun], had: int | None, conne
                 labels.setdefault(named.id, {})["folder"] = named.trial.folder
     store.evals.write(connection, list(new.values()), list(changed.values()), had)
     store.labels.write(connection, labels)
-
-
-class _StoredRuns(EarlierRuns):
-    def __init__(self, store: Store) -> None:
-        store.tables.refresh()
-        self._store = store
-        self._has_old_ids = store.adding.has_first_release_ids()
-        self._names: dict[str, StoredName | None] = {}
-
-    def trials(self, **where: str) -> list[Trial]:
-        return self._store.evals.trials(**where)
-
-    def has_eval(self, name: str) -> bool:
-        return self._store.evals.has(name)
-
-    def look_up(self, run_ids: Sequence[str]) -> None:
-        self._names |= dict.fromkeys(run_ids) | self._store.evals.names(run_ids)
-
-    def _name(self, run_id: str) -> StoredName | None:
-        if run_id not in self._names:
-            self.look_up([run_id])
-        return self._names[run_id]
-
-    def is_stored(self, run_id: str) -> bool:
-        return self._name(run_id) is not None
-
-    def labels(self, run_id: str) -> Mapping[str, str]:
-        return name.labels if (name := self._name(run_id)) else {}
-
-    def would_change(self, run_id: str, run: FoundRun[Any]) -> bool:
-        name = self._name(run_id)
-        if name is None or not (name.is_trial or "eval" in name.labels):
-            return False
-        stored, own_labels = self._store.adding.as_added(run_id), run.result.get().run().labels
-        if stored is None:
-            return False
-        has_its_score = run.score is None or run.score.value in (name.score, stored.score and stored.score.value)
-        has_its_labels = all(
-            value in (stored.labels.get(key), name.labels.get(key, "")) for key, value in own_labels.items()
-        )
-        return not (has_its_score and has_its_labels)
-
-    def has_other_score(self, run_id: str, run: FoundRun[Any]) -> bool:
-        name, value = self._name(run_id), run.score.value if run.score else None
-        if name is None or name.score in (None, value):
-            return False
-        stored = self._store.adding.as_added(run_id)
-        return stored is not None and stored.score is not None and stored.score.value != value
-
-    def loose_labels(self, run_id: str) -> Mapping[str, str] | None:
-        return name.labels if (name := self._name(run_id)) and not name.is_trial else None
-
-    def loose_ids(self, files: Collection[str]) -> set[str]:
-        return self._store.evals.loose_ids(files)
-
-    def old_ids(self, run: FoundRun[Spooled[PreparedRun]]) -> Sequence[str]:
-        return run.result.get().released_ids if self._has_old_ids else ()
-
-    def has_grown(self, run_id: str, run: FoundRun[Spooled[PreparedRun]]) -> bool:
-        stored, steps = self._store.adding.as_added(run_id), run.result.get().run().steps
-        if stored is None or len(steps) <= len(stored.steps):
-            return False
-        kept = max(len(stored.steps) - 1, 1)  # The last step may have been under way.
-        return steps[:kept] == stored.steps[:kept]

@@ -20,6 +20,7 @@ from steplens.text import plural
 from steplens.workers import Failed, Workers
 
 if TYPE_CHECKING:
+    from steplens.loaders import Changes
     from steplens.loaders.files.sources import Input
 
 _T = TypeVar("_T")
@@ -74,11 +75,22 @@ class Notices:
     bytes_read: Callable[[int], None] = lambda _: None
 
 
-def source_of(given: Any, name: str | None = None) -> SourceRuns[Any]:
-    """An empty `SourceRuns` for anything that the loaders take."""
-    from steplens.loaders import name_of
+class Shortcut(NamedTuple):
+    """What spares reading a source's unchanged files."""
 
-    own_name = name_of(given)
+    changes: "Changes"
+    runs_in: Callable[[str], list[FoundRun[Any]]]
+    """The runs of such a file, the first time that they are asked for."""
+
+
+def source_of(given: Any, name: str | None = None) -> SourceRuns[Any]:
+    """An empty `SourceRuns` for anything that the loaders take. A path doesn't have them imported."""
+    if isinstance(given, os.PathLike):
+        own_name: str | None = os.fsdecode(given)
+    else:
+        from steplens.loaders import name_of
+
+        own_name = name_of(given)
     if name is None and own_name and isinstance(given, str | os.PathLike):
         return SourceRuns(own_name, _absolute(expanded(own_name)))
     return SourceRuns(name or own_name or "")
@@ -91,18 +103,19 @@ def read(
     workers: Workers,
     notices: Notices,
     keep: Callable[[Any], Any] | None = None,
+    shortcut: Shortcut | None = None,
 ) -> None:
     """Fill `source`, in the order of its paths. `keep` replaces each result as it comes, in this process."""
     from steplens.loaders.files.unpack import natural_order
 
     try:
-        for found in _results(given, source, work, workers, notices):
+        for found in _results(given, source, work, workers, notices, shortcut):
             if isinstance(found, Failed):
                 source.left_out.append(found.reason)
             else:
                 source.runs.append(found._replace(result=keep(found.result)) if keep else found)
     finally:
-        source.runs.sort(key=lambda run: natural_order(run.path))
+        source.runs.sort(key=lambda run: (natural_order(run.path), run.path))
     if not source.runs and not source.sheets:
         raise InputError(" ".join([f"{source.name}: None of its runs could be read.", *source.left_out[:1]]))
     source.is_whole = True
@@ -135,9 +148,14 @@ def _found_run(run: Run, work: Callable[[Run], _T], root: str) -> FoundRun[_T]:
 
 
 def _results(
-    given: Any, source: SourceRuns[Any], work: Callable[[Run], Any], workers: Workers, notices: Notices
+    given: Any,
+    source: SourceRuns[Any],
+    work: Callable[[Run], Any],
+    workers: Workers,
+    notices: Notices,
+    shortcut: Shortcut | None,
 ) -> Iterator[FoundRun[Any] | Failed]:
-    from steplens.loaders import Skipped, each_run
+    from steplens.loaders import Skipped, Unchanged, each_run
 
     sheets = _SheetReader(source)
 
@@ -146,9 +164,14 @@ def _results(
         notices.progress(f"Reading {source.name}: {size // 10**6:,} MB, {plural(len(source.runs), 'run')}")
 
     def each(first_work: Callable[[Run], Any]) -> Iterator[Any]:
-        name = source.name or None
-        for result in each_run(given, first_work, name=name, map=workers.local, progress=show, sift=sheets.others):
-            yield Failed(str(result)) if isinstance(result, Skipped) else result
+        name, changes = source.name or None, shortcut.changes if shortcut else None
+        for result in each_run(
+            given, first_work, name=name, map=workers.local, progress=show, sift=sheets.others, changes=changes
+        ):
+            if shortcut and isinstance(result, Unchanged):
+                source.runs += shortcut.runs_in(result.path)
+            else:
+                yield Failed(str(result)) if isinstance(result, Skipped) else result
 
     find = partial(_found_run, work=work, root=str(_absolute(source.name)) if source.name else "")
     try:

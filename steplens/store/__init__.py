@@ -17,6 +17,7 @@ from steplens.store.notes import Note, StoredNotes
 from steplens.store.policy_trials import StoredPolicyTrials
 from steplens.store.prices import StoredPrices
 from steplens.store.queries import RunQueries
+from steplens.store.readings import StoredReadings
 from steplens.store.refresh import DerivedTables
 from steplens.store.runs import LOST_AFTER, OutOfOrder, StoredRuns, UnknownRun
 from steplens.store.scores import StoredScores
@@ -70,6 +71,7 @@ class Store:
         self.runs = StoredRuns(db, self.prices, self.uploads)
         self.trash = Trash(db, self.runs, self.uploads)
         self.adding = RunAdder(db, self.runs, self.prices)
+        self.readings = StoredReadings(db, self.runs)
         self.spans = SpanLogs(db, self.runs)
         self.span_hashes = SpanHashes(db)
         self.annotations = StoredAnnotations(db)

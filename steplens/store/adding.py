@@ -17,6 +17,7 @@ from steplens.model.packed import decoded
 from steplens.store.database import Database
 from steplens.store.entries import PreparedRun, entry_of
 from steplens.store.prices import StoredPrices
+from steplens.store.readings import checksum
 from steplens.store.refresh import Worked, write_rows
 from steplens.store.runs import StoredRuns, new_row
 from steplens.store.schema import chunks, runs
@@ -28,6 +29,8 @@ _AT_ONCE = 500
 class Added(NamedTuple):
     id: str
     is_new: bool
+    checksum: int
+    """Of what is stored now."""
 
 
 class RunAdder:
@@ -75,7 +78,7 @@ class RunAdder:
                 if run_id not in known and (found := self._bodies([run_id])):
                     known |= found
                     stored.add(run_id)
-            placed.append(Added(run_id, run_id not in known))
+            placed.append(Added(run_id, run_id not in known, checksum(entry.bodies)))
             if known.get(run_id) != entry.bodies:
                 known[run_id], changed[run_id] = entry.bodies, entry
         with self._db.writing() as connection:

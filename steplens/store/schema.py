@@ -84,6 +84,17 @@ trials = Table(
     Column("started", Double),
 )
 
+# What `add` keeps about the files that it has read.
+readings = Table(
+    "readings",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _run_id(index=True),
+    Column("source", Text, nullable=False, index=True),  # A hash of its path.
+    Column("version", Text, nullable=False),  # Of the installation that read it.
+    Column("body", LargeBinary, nullable=False),  # JSON, compressed with zlib.
+)
+
 # What is said about a run. The fields are those of `Annotation`. The run of a check may be in a file only.
 annotations = Table(
     "annotations",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from steplens.loaders.files.folders import File
+from steplens.loaders.files.questions import question
 from steplens.loaders.formats.claude_code.lines import is_message
 from steplens.loaders.formats.protocol import Fields
 from steplens.loaders.formats.shared.beside import per_folder
@@ -24,8 +25,8 @@ _History = list[tuple[str | None, float]]
 def copied(lines: list[Fields], file: File | None) -> tuple[int, str | None]:
     """How many lines at the start are those of the session that this one was forked from, and that session's id."""
     end, parent = _marked(lines, file.path.stem if file else None)
-    if not end and file and file.path in (forks := _unmarked_forks(file)):
-        last, parent = forks[file.path]
+    if not end and file and (fork := _unmarked_fork(file)):
+        last, parent = fork
         end = next((place for place, line in enumerate(lines, 1) if line.get("uuid") == last), 0)
     while 0 < end < len(lines) and (_is_result(lines[end]) or not is_message(lines[end])):
         end += 1
@@ -42,6 +43,11 @@ def _marked(lines: list[Fields], file_name: str | None) -> tuple[int, str | None
         if is_message(line) and origin != own:
             return place + 1, origin
     return 0, None
+
+
+@question()
+def _unmarked_fork(file: File) -> tuple[str | None, str] | None:
+    return _unmarked_forks(file).get(file.path)
 
 
 @per_folder

@@ -6,6 +6,7 @@ from glob import escape
 from pathlib import PurePosixPath
 
 from steplens.loaders.files.folders import File
+from steplens.loaders.files.questions import question
 from steplens.loaders.formats.claude_code.lines import is_message
 from steplens.loaders.formats.shared.beside import per_folder
 from steplens.model import Json
@@ -19,7 +20,7 @@ def sub_agents(file: File) -> Iterator[tuple[str, list[Json], Json]]:
     """Each sub-agent's id, its lines, and the facts in its .meta.json."""
     folder = f"{escape(file.path.stem)}/subagents"
     found = [*file.glob(f"{folder}/agent-*.jsonl"), *file.glob(f"{folder}/workflows/*/agent-*.jsonl")]
-    found += [File(path, file.tree) for path, session in _sessions(file).items() if session == file.path.stem]
+    found += [File(path, file.tree) for path in _agents_beside(file)]
     for agent in found:
         facts = (value for meta in agent.glob(f"{escape(agent.path.stem)}.meta.json") for value in meta.values())
         yield agent.path.stem.removeprefix("agent-"), agent.values(), next(facts, None)
@@ -36,6 +37,11 @@ def is_side_file(file: File, opened: PurePosixPath) -> bool:
     is_bare = _TRANSCRIPT.fullmatch(path.name) and '"parentUuid"' not in (head := file.head())
     is_ours = is_bare and any(key in head for key in ('"sessionId"', '"leafUuid"', '"file-history-snapshot"'))
     return bool(is_ours) and not any(map(is_message, file.values()))
+
+
+@question()
+def _agents_beside(file: File) -> list[PurePosixPath]:
+    return [path for path, session in _sessions(file).items() if session == file.path.stem]
 
 
 @per_folder

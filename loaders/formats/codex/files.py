@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from steplens.loaders.files.folders import File
+from steplens.loaders.files.questions import question
 from steplens.loaders.formats.shared.beside import per_folder
 
 _NAME = re.compile(r"rollout-.*([0-9a-f-]{36})\.jsonl(?:\.zst)?")
@@ -21,18 +22,28 @@ class _Family(NamedTuple):
 def sub_agents(file: File) -> list[File]:
     if not _NAME.fullmatch(file.path.name):
         return []
-    return [File(path, file.tree) for path in _family(file).children.get(file.path, ())]
+    return [File(path, file.tree) for path in _children(file)]
 
 
 def rollout(file: File, rollout_id: str | None) -> File | None:
     """The rollout with this id, if it is among those around the file."""
-    path = _family(file).by_id.get(rollout_id)
+    path = _path_of(file, rollout_id)
     return None if path is None or path == file.path else File(path, file.tree)
 
 
 def is_side_file(file: File, opened: PurePosixPath) -> bool:
     parent = _family(file).parents.get(file.path) if _NAME.fullmatch(file.path.name) else None
     return parent is not None and opened in parent.parents
+
+
+@question()
+def _children(file: File) -> list[PurePosixPath]:
+    return _family(file).children.get(file.path, [])
+
+
+@question()
+def _path_of(file: File, rollout_id: str | None) -> PurePosixPath | None:
+    return _family(file).by_id.get(rollout_id)
 
 
 def _family(file: File) -> _Family:

@@ -48,6 +48,14 @@ def _add_trials() -> None:
         *(Column(name, Text, nullable=False) for name in ("content", "path", "folder", "home", "place", "labels")),
         Column("started", Double),
     )
+    op.create_table(
+        "readings",
+        Column("key", Text, primary_key=True),
+        Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, index=True),
+        Column("source", Text, nullable=False, index=True),
+        Column("version", Text, nullable=False),
+        Column("body", LargeBinary, nullable=False),
+    )
 
 
 def _add_tokens_and_trash() -> None:

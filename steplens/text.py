@@ -8,6 +8,7 @@ UNKNOWN = "unknown"
 ESTIMATED = "≈"
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+_PLAIN = bytes(code for code in range(128) if not _UNPRINTABLE.match(chr(code)))
 
 
 def _picture(match: re.Match[str]) -> str:
@@ -17,6 +18,8 @@ def _picture(match: re.Match[str]) -> str:
 
 def clean(text: str) -> str:
     """Make run text safe to display: no terminal escapes, direction overrides, NULs or lone surrogates."""
+    if text.isascii() and not text.encode().translate(None, _PLAIN):  # Several times quicker than the search.
+        return text
     return _UNPRINTABLE.sub(_picture, text.replace("\r\n", "\n"))
 
 

@@ -6,7 +6,8 @@ the work follows what changed between calls, not their length.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from steplens.accounting.cost import AS_RUN, Pricing, run_cost
@@ -89,14 +90,19 @@ class Reuse(NamedTuple):
 class Spend:
     """One agent's calls, in the order of `Tokens.calls`."""
 
-    sources: dict[Source, list[int]]
-    """For each source that occurs, its tokens in each call. A call's add up to its input; to 0 if it wasn't billed."""
+    run: Run = field(repr=False, compare=False)
     first_sent: list[list[int]]
     """For each call, the messages that no earlier call held."""
     new: list[int]
     """For each call, the tokens of those messages, and whatever the part that is not recorded grew by."""
     charges: tuple[Charge, ...]
     """Costliest first."""
+
+    @cached_property
+    def sources(self) -> dict[Source, list[int]]:
+        """For each source that occurs, its tokens in each call. A call's add up to its input, or to 0 if not billed."""
+        by_source = zip(_SOURCES, zip(*_by_source(self.run), strict=True), strict=False)
+        return {source: list(amounts) for source, amounts in by_source if any(amounts)}
 
 
 def family_tokens(runs: Iterable[Run]) -> FamilyTokens:
@@ -149,9 +155,8 @@ def spend_of(run: Run) -> Spend:
         if sends[place]
     )
     first_sent = list(_first_sent(run))
-    by_source = zip(_SOURCES, zip(*_by_source(run), strict=True), strict=False)
     return Spend(
-        {source: list(amounts) for source, amounts in by_source if any(amounts)},
+        run,
         first_sent,
         list(_new_tokens(run, first_sent)),
         tuple(sorted(charges, key=lambda charge: -charge.tokens)),

@@ -10,11 +10,13 @@ from steplens.model.commands import command_of, failed_line
 from steplens.model.results import paired
 from steplens.model.tool_use import INTERPRETER, tools_used
 
-_QUOTED = re.compile(r"'[^']*+'|\"(?:[^\"\\]|\\.)*+\"|(?<!\S)#.*")
+_QUOTED = re.compile(r"'[^']*+'|\"(?:[^\"\\]++|\\.)*+\"|#(?<!\S#).*")
 _SEPARATOR = re.compile(r"&&|\|\||[;|\n]")
 _PREAMBLE = frozenset(["cd", "export", "source", ".", "set", "pushd", "conda", "unset"])
 _WRAPPERS = frozenset(["sudo", "timeout", "time", "env", "nohup", "exec", "xargs", "do", "then"])
 _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:\n\2(?=\s|$)|\Z)", re.DOTALL)
+_PROGRAM = re.compile(r"\.|[A-Za-z_][\w.+-]{0,40}")
+_VERSIONED = re.compile(r"(python|pip)[\d.]+")
 _SEARCHES = frozenset(["grep", "egrep", "rg", "which", "diff", "cmp", "test", "pgrep"])
 """Programs for which status 1 with no complaint is an answer."""
 
@@ -92,6 +94,6 @@ def programs_of(call: ToolCall) -> list[str]:
 def _program(words: list[str]) -> str | None:
     for word in words:
         name = word.strip("(){}").rpartition("/")[2]
-        if name not in _WRAPPERS and "=" not in word and re.fullmatch(r"\.|[A-Za-z_][\w.+-]{0,40}", name):
-            return re.sub(r"^(python|pip)[\d.]+$", r"\1", name)
+        if name not in _WRAPPERS and "=" not in word and _PROGRAM.fullmatch(name):
+            return versioned[1] if (versioned := _VERSIONED.fullmatch(name)) else name
     return None

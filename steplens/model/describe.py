@@ -4,7 +4,7 @@ import json
 import re
 from itertools import dropwhile
 
-from steplens.model import Action, Json, Outcome, Plan, Run, State, Step, Summary, Task, ToolCall, Unknown
+from steplens.model import Action, Json, Outcome, Plan, Run, State, Step, Summary, Task, ToolCall, Unknown, derived
 from steplens.model.commands import command_of, failed_line, unparsed_line
 from steplens.model.patches import is_patch, patch_summary
 from steplens.text import one_line
@@ -34,6 +34,7 @@ _MARKDOWN = re.compile(
 )
 
 
+@derived
 def title(run: Run) -> str:
     task = next((turn.task for turn in run.turns if turn.task), "")
     return one_line(run.name or "") or prose_line(own_task(task)) or one_line(run.source or "Untitled run")

@@ -8,11 +8,12 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from steplens.model import Json, Run, Usage
+from steplens.model import Json, Run, Usage, derived
 from steplens.model.fields import given_fields
 from steplens.model.steps import CLOSING_MESSAGE, Unknown
 
@@ -57,6 +58,7 @@ def id_of(run: Run) -> str:
     return run.id or content_id(run)
 
 
+@derived
 def content_id(run: Run) -> str:
     """A hash of what the run holds, whatever its file was called and however that was encoded."""
     return _hash(run, own_wording=False)
@@ -103,8 +105,7 @@ def _hash(run: Run, *, own_wording: bool) -> str:
     def plain(value: Any) -> Json:
         if isinstance(value, bytes):
             return hashlib.sha256(value).hexdigest()
-        hashed = _HASHED[type(value).__name__]
-        found = {name: item for name, item in given_fields(value).items() if name in hashed}
+        found = given_fields(value, _not_hashed(value.__class__))
         if isinstance(value, Usage) and value.beside_output_tokens and value.output_tokens:
             found["output_tokens"] -= value.beside_output_tokens
         if isinstance(value, Run):
@@ -114,12 +115,17 @@ def _hash(run: Run, *, own_wording: bool) -> str:
 
     facts = {name: item for name, item in plain(run).items() if name not in ("steps", "messages")}
     digest = hashlib.sha256()
-    encoder = json.JSONEncoder(default=plain, sort_keys=True)
+    encoder = json.JSONEncoder(default=plain, sort_keys=True, check_circular=False)
     # The `raw` of the step before a closing message holds it too.
     steps = [step for step in run.steps if not (isinstance(step, Unknown) and step.name == CLOSING_MESSAGE)]
     for part in (facts, *steps, *run.messages):
         digest.update(encoder.encode(part).encode())
     return repeat_id(digest.hexdigest()[:16], run.repeat)
+
+
+@cache
+def _not_hashed(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.name not in _HASHED[kind.__name__])
 
 
 class _Origin(NamedTuple):

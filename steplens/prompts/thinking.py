@@ -43,8 +43,10 @@ def thinking_in(raw: Json, text: str | None = None) -> Thinking:
             blocks[signed] = {"type": "thinking", "thinking": _text(bedrock, "text"), "signature": signed}
         elif kind == "reasoning" and (content := _text(part, "encrypted_content")):
             encrypted[content] = None
-        signature = signature or _text(part, "thought_signature") or _text(part, "thoughtSignature")
-        text = text or _text(part, "reasoning_content")
+        if "thought_signature" in part or "thoughtSignature" in part:
+            signature = signature or _text(part, "thought_signature") or _text(part, "thoughtSignature")
+        if "reasoning_content" in part:
+            text = text or _text(part, "reasoning_content")
     return Thinking(text or "", tuple(blocks.values()), tuple(encrypted), signature)
 
 
@@ -59,6 +61,8 @@ def _objects(value: Json) -> Iterator[dict[str, Json]]:
     waiting = [value]
     while waiting:
         value = waiting.pop()
+        if isinstance(value, str):
+            continue
         if isinstance(value, dict):
             yield value
             waiting += reversed(value.values())

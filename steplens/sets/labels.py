@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from steplens.errors import InputError
-from steplens.model import Run, Score, describe
+from steplens.model import Run, Score, derived, describe
 from steplens.text import clean, one_line
 
 MAX_KEY = 60
@@ -85,6 +85,7 @@ def whole_title(run: Run) -> str:
     return text if run.name else describe.without_markdown(text).strip() or text
 
 
+@derived
 def task_of(run: Run) -> str | None:
     """What the runs of one task have in common: the source's id for it, or else its text."""
     return task_key(run.task_id or task_text(run) or "") or None

@@ -13,8 +13,8 @@ from steplens.model.ids import names_stored_run
 from steplens.questions.defining import NameTakenError, check_name, question_of
 from steplens.questions.survey import survey_of
 from steplens.questions.transcript import MAX_CHARS
-from steplens.runset import Notices
 from steplens.runset.adding import add_sources
+from steplens.runset.reading import Notices
 from steplens.sets.labels import Where, checked_labels
 from steplens.store import Selection, Store
 from steplens.text import plural

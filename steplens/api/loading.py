@@ -10,8 +10,8 @@ from steplens import loaders
 from steplens.files import write_whole
 from steplens.model import Run, records
 from steplens.model.ids import names_stored_run
-from steplens.runset import Notices
 from steplens.runset.collection import source_runs, stored_run
+from steplens.runset.reading import Notices
 
 
 def load(source: Any, *, store: str | os.PathLike[str] | None = None) -> Run:

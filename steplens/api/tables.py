@@ -14,7 +14,7 @@ from steplens.errors import InputError
 from steplens.findings import Finding, with_reasons
 from steplens.model import Run
 from steplens.model.ids import names_stored_run
-from steplens.runset import RunSet
+from steplens.runset.collection import RunSet
 from steplens.sets.answers import Answer
 from steplens.sets.labels import checked_labels
 from steplens.sets.rows import FindingRow, grouped

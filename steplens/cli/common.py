@@ -22,7 +22,8 @@ from steplens.workers import Workers, open_workers
 if TYPE_CHECKING:
     from rich.live import Live
 
-    from steplens.runset import Done, Notices, RunSet
+    from steplens.runset.collection import Done, RunSet
+    from steplens.runset.reading import Notices
     from steplens.store import Store
 
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.5, 0.1
@@ -80,7 +81,7 @@ def run_set(
     explains: bool = False,
 ) -> Iterator["RunSet"]:
     """The runs that RUN arguments and `--where` name. Warnings and progress go to stderr."""
-    from steplens.runset import RunSet
+    from steplens.runset.collection import RunSet
 
     check_given(sources, where)
     with notices() as told:
@@ -124,7 +125,8 @@ def only_run(source: str, runs: Sequence[_T]) -> _T:
 
 
 def price_applier(store: str | None) -> Callable[[Run], Run]:
-    from steplens.runset import Notices, collection
+    from steplens.runset import collection
+    from steplens.runset.reading import Notices
 
     return collection.price_applier(store, Notices(warn))
 
@@ -165,7 +167,7 @@ def open_tables(store: str | None, workers: Workers | None = None) -> "Store":
 
 @contextmanager
 def notices() -> Iterator["Notices"]:
-    from steplens.runset import Notices
+    from steplens.runset.reading import Notices
 
     with progress() as show:
         yield Notices(warn, show)

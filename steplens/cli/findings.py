@@ -22,7 +22,7 @@ from steplens.errors import InputError
 from steplens.findings import KINDS, Finding
 from steplens.model import Json
 from steplens.reading.outline import finding_text
-from steplens.runset import Done
+from steplens.runset.collection import Done
 from steplens.runset.results import RunFindings, all_findings, findings_by_kind, findings_json, run_findings
 from steplens.sets.labels import Where
 from steplens.text import one_line, plural

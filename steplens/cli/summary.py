@@ -18,7 +18,7 @@ from steplens.cli.common import (
 )
 from steplens.model.grading import Grade
 from steplens.model.ids import names_stored_run
-from steplens.runset import Done
+from steplens.runset.collection import Done
 from steplens.runset.results import summaries_json
 from steplens.sets.labels import Where, labels_in_words
 from steplens.sets.summary_output import summary_json, summary_text

@@ -6,7 +6,7 @@ import pytest
 
 from steplens import callback, load
 from steplens.model import Action, Agent, Image, Run, Score, Task, Tool, ToolCall, ToolResult
-from steplens.runset import RunSet
+from steplens.runset.collection import RunSet
 from tests.support import PUBLIC, needs_public
 from tests.support.agents import code, code_agent
 

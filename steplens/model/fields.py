@@ -19,6 +19,5 @@ def given_fields(value: Any, skip: tuple[str, ...] = ()) -> dict[str, Any]:
     return {
         name: item
         for name, default in _defaults(value.__class__, skip)
-        if (item := getattr(value, name)) is not default
-        and (type(item) is not type(default) or item != default)
+        if (item := getattr(value, name)) is not default and (type(item) is not type(default) or item != default)
     }

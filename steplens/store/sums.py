@@ -73,7 +73,7 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]] | None:
         return None
     given = {_GROUP.status: selection.outcome, _GROUP.score_kind: selection.score, _GROUP.model: selection.model}
     conditions = [column == value for column, value in given.items() if value]
-    labels = []
+    labels: list[ColumnElement[bool]] = []
     for key, values in by_key(selection.where).items():
         if selects_by_score(key, values):
             conditions.append(_GROUP.score_kind.in_(values))

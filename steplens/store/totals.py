@@ -60,8 +60,8 @@ class _Tally:
                 own = _summed(run)
                 status = "running" if run.running else run.status
                 kind = (run.model or "", status, _score_kind(run.score), max(map(abs, own)) > _LARGE)
-                for label in ((EVERY_RUN, ""), *labels_in(run.labels).items()):
-                    group = _Group(*label, *kind)
+                for key, value in ((EVERY_RUN, ""), *labels_in(run.labels).items()):
+                    group = _Group(key, value, *kind)
                     self.sums[group] = tuple(map(add, self.sums[group], own))
                     self.newest[group] = max(self.newest.get(group, -math.inf), run.added)
 
@@ -111,4 +111,4 @@ def _summed(run: Row[Any]) -> tuple[float, ...]:
 
 
 def _score_kind(score: float | None) -> str:
-    return {1: "right", 0: "wrong", None: "none"}.get(score, "other")
+    return "none" if score is None else {1.0: "right", 0.0: "wrong"}.get(score, "other")

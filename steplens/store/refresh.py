@@ -150,7 +150,7 @@ class DerivedTables:
             map_ = self._runs.readers_among(workers) if workers and behind > _FEW else map
             for batch in batched(map_(partial(_work_out, self._runs), self._due(behind))):
                 with db.writing() as connection:
-                    write_rows(connection, batch)
+                    write_rows(connection, list({worked.run_id: worked for worked in batch}.values()))
                 self._failure = None
                 done += len(batch)
                 if progress:
@@ -158,23 +158,21 @@ class DerivedTables:
 
     def _due(self, behind: int) -> Iterator[_Due]:
         """A few are looked up in the indexes. Many are found by going through all runs, a page at a time."""
-        query = select(runs.c.id, runs.c.revision, runs.c.added).order_by(runs.c.added.desc(), runs.c.id.desc())
+        due, newest_first = select(runs.c.id, runs.c.revision), (runs.c.added.desc(), runs.c.id.desc())
         if behind <= _PAGE:
-            with self._db.reading() as connection:
-                found = connection.execute(query.where(runs.c.id.in_(union_all(*_behind(runs.c.id))))).all()
-            yield from ((run.id, run.revision) for run in found)
+            yield from self._read(due.where(runs.c.id.in_(union_all(*_behind(runs.c.id)))).order_by(*newest_first))
             return
-        rest = query = query.add_columns(HAS_CHANGED.label("has_changed"), runs.c.tables_version).limit(_PAGE)
-        while True:
-            with self._db.reading() as connection:
-                page = connection.execute(rest).all()
-            if not page:
-                return
-            yield from (
-                (run.id, run.revision) for run in page if run.has_changed or run.tables_version != tables_version()
-            )
-            last = page[-1]
-            rest = query.where(runs.c.added <= last.added, (runs.c.added < last.added) | (runs.c.id < last.id))
+        is_behind = HAS_CHANGED | runs.c.tables_version.is_distinct_from(tables_version())
+        rest = pages = due.add_columns(runs.c.added, is_behind).order_by(*newest_first).limit(_PAGE)
+        while page := self._read(rest):
+            yield from ((run_id, revision) for run_id, revision, _, is_due in page if is_due)
+            last_id, _, added, _ = page[-1]
+            rest = pages.where(runs.c.added <= added, (runs.c.added < added) | (runs.c.id < last_id))
+            yield from self._read(due.where(HAS_CHANGED, runs.c.added > added))  # Live runs don't wait for the end.
+
+    def _read(self, query: "Select[*tuple[Any, ...]]") -> list[Any]:
+        with self._db.reading() as connection:
+            return list(map(tuple, connection.execute(query)))
 
     def _refresh_in_background(self) -> None:
         try:

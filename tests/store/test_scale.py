@@ -125,6 +125,24 @@ def test_a_refresh_of_many_runs_takes_them_a_page_at_a_time(store, where, monkey
     assert store.tables.stamp()[2:] == (7, 0, 0)
 
 
+def test_a_run_that_starts_during_a_long_refresh_does_not_wait_for_its_end(store, monkeypatch):
+    store.adding.add_all(small(f"Task {number}") for number in range(7))
+    with store.db.writing() as connection:
+        connection.exec_driver_sql("UPDATE runs SET tables_version = 'old'")
+    monkeypatch.setattr(refresh, "_PAGE", 2)
+    order, work_out = [], refresh._work_out
+
+    def watched(stored, due):
+        append(store, 1)
+        order.append(due[0])
+        return work_out(stored, due)
+
+    monkeypatch.setattr(refresh, "_work_out", watched)
+    store.tables.refresh()
+    assert order.index(ID) == 2
+    assert store.tables.stamp()[2:] == (8, 0, 0)
+
+
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
     """Of 2,000 and 8,000 runs. Both have one run of a rare kind."""

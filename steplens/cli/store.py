@@ -94,12 +94,12 @@ def search(wanted: str, limit: int | None, where: Where, as_json: bool, store: s
     if not wanted.strip():
         raise InputError("TEXT is empty.")
     with open_tables(store) as opened:
-        hits = list(opened.search.hits(opened.query.ids(Selection(where=where)), wanted))
+        hits = list(opened.query.hits(wanted, Selection(where=where)))
     if as_json:
         print_json([hit._asdict() for hit in hits[:limit]])
-    else:
-        for hit in hits[:limit]:
-            print_text(f"{hit.id}  {f'step {hit.step}' if hit.step else 'run':<9} {hit.excerpt}")
+    elif hits:
+        lines = (f"{hit.id}  {f'step {hit.step}' if hit.step else 'run':<9} {hit.excerpt}" for hit in hits[:limit])
+        print_text("\n".join(lines))
     say_if_limited(limit, len(hits), "step")
     runs = {opened.runs.split_id(hit.id)[0] for hit in hits}
     click.echo(f"Found in {text.plural(len(runs), 'run')}." if runs else "No run holds that text.", err=True)

@@ -40,7 +40,8 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from steplens.errors import InputError
 from steplens.files import STORE_FILE, chosen_store
 from steplens.model import Json
-from steplens.store import forks, schema, tables, totals
+from steplens.store import forks, schema, search_index, tables, totals
+from steplens.store.text import DamagedText
 from steplens.text import clean, one_line
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ _migrating = threading.Lock()  # Alembic keeps its state in module globals.
 
 
 _DAMAGE_WORDS = re.compile("malformed|no such (table|column)|Could not decode")
+_UNREADABLE = (zlib.error, DamagedText, UnicodeDecodeError, JSONDecodeError)
 DAMAGE = (SQLAlchemyError, sqlite3.Error, zlib.error, MemoryError, TypeError, ValueError)
 """What reading a damaged store can raise. SQLite takes an absurd length for a lack of memory."""
 
@@ -173,6 +175,12 @@ class Database:
         position = func.instr if self._engine.name == "sqlite" else func.strpos
         return position(column, text, type_=Integer) > 0
 
+    def starts_with(self, column: ColumnElement[str], hex_digits: str) -> ColumnElement[bool]:
+        """SQLite uses an index only for a range. In PostgreSQL, what lies in a range depends on the locale."""
+        if self.is_postgresql:
+            return column.startswith(hex_digits)
+        return column.between(hex_digits, f"{hex_digits}g")
+
     def freeze(self, connection: Connection) -> None:
         """Make a new connection see the database as it is now, whatever others write while it reads."""
         repeatable = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
@@ -193,7 +201,7 @@ class Database:
         try:
             with forks.delaying_forks():
                 yield
-        except (SQLAlchemyError, sqlite3.Error, zlib.error, OSError, UnicodeDecodeError, JSONDecodeError) as error:
+        except (SQLAlchemyError, sqlite3.Error, OSError, *_UNREADABLE) as error:
             raise self._unusable(error) from error
 
     def _unusable(self, error: Exception) -> StoreError:
@@ -203,7 +211,7 @@ class Database:
         else:
             cause = one_line(str(original), 300).rstrip(".")
         message = f"The store at {self.label} can't be used: {cause}."
-        is_damage = isinstance(original, ValueError | zlib.error) or bool(_DAMAGE_WORDS.search(cause))
+        is_damage = isinstance(original, (ValueError, *_UNREADABLE)) or bool(_DAMAGE_WORDS.search(cause))
         if is_damage and not self._ignores_damaged_schema:
             message += " It is damaged: `steplens copy-store` rescues what is readable into a new store."
         return StoreError(message, is_damage=is_damage)
@@ -256,6 +264,7 @@ class Database:
             if _layout(connection) != tables.LAYOUT:
                 tables.metadata.drop_all(connection)
                 tables.metadata.create_all(connection)
+                search_index.create(connection)
                 connection.execute(schema.runs.update().values(tables_version=None))
                 connection.execute(schema.settings.delete().filter_by(key=_LAYOUT))
                 connection.execute(schema.settings.insert().values(key=_LAYOUT, value=json.dumps(tables.LAYOUT)))
@@ -361,4 +370,6 @@ def _empty() -> Engine:
     engine = _in_memory()
     schema.metadata.create_all(engine)
     tables.metadata.create_all(engine)
+    with engine.begin() as connection:
+        search_index.create(connection)
     return engine

@@ -8,7 +8,7 @@ from steplens.model import Run, ids
 from steplens.model.packed import compressed, decoded
 from steplens.store.prices import PriceBook
 from steplens.store.tables import labels_text
-from steplens.store.text import text_row
+from steplens.store.text import text_and_terms
 from steplens.text import clean
 
 TableRows = dict[str, list[dict[str, Any]]]
@@ -63,8 +63,10 @@ def table_rows(run: Run) -> TableRows:
     }
     figures_row = storable(asdict(figures)) | {"labels": labels_text(figures.labels)}
     del figures_row["id"], figures_row["added"]  # The store gives them.
-    text, clues = text_row(run), clue_row(run)
+    text, terms = text_and_terms(run)
+    clues = clue_row(run)
     figures_row["packed"] = packed_row(figures, text.task, outline(clues), has_expected_calls=bool(clues.tools))
+    found["run_terms"] = [{"terms": terms}]
     return {**found, "figures": [figures_row], "texts": [text._asdict()], "clues": [clues._asdict()]}
 
 

@@ -1,6 +1,6 @@
 """Lists and tables of stored runs. They are answered from the tables alone, and read no run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from steplens.store.search import TextSearch
 from steplens.store.selection import ALL, FIGURES, NEWEST, STATUS, Selection, score_kinds
 from steplens.store.sums import Facets, Sums, read_facets, read_sums
 from steplens.store.tables import HAS_CUT_TITLE, ROW_TYPES, details, figures, labels_in, texts
+from steplens.store.text import TextMatch
 
 if TYPE_CHECKING:
     from steplens.store.reasons import StoredReasons
@@ -54,6 +55,13 @@ class RunQueries:
 
     def ids(self, selection: Selection = ALL) -> list[str]:
         return [run_id for (run_id,) in self.fetch(select(figures.c.run_id).order_by(*selection.ordering()), selection)]
+
+    def hits(self, text: str, selection: Selection = ALL) -> Iterator[TextMatch]:
+        """Each step of the selected runs that holds the text, in the selection's order."""
+        query = select(figures.c.run_id).order_by(*selection.ordering())
+        if (candidates := self._search.candidates(text)) is not None:
+            query = query.where(self._db.among(figures.c.run_id, candidates))
+        return self._search.hits([run_id for (run_id,) in self.fetch(query, selection)], text)
 
     def count(self, selection: Selection = ALL) -> int:
         if (sums := self._from_totals(selection)) is not None:

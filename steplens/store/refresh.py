@@ -19,7 +19,7 @@ from steplens.errors import InputError
 from steplens.jobs import Job
 from steplens.model import Run
 from steplens.parallel import batched
-from steplens.store import tables, totals
+from steplens.store import search_index, tables, totals
 from steplens.store.database import Database, StoreError
 from steplens.store.entries import TableRows, table_rows
 from steplens.store.runs import LOST_AFTER, StoredRuns
@@ -243,6 +243,8 @@ def write_rows(connection: Connection, batch: Sequence[Worked]) -> None:
             ]
             if rows:
                 connection.execute(table.insert(), rows)
+    terms = {run_id: own["run_terms"][0]["terms"] for run_id, _, own in batch if run_id in heads}
+    search_index.write(connection, terms)
 
 
 def _label_rows(rows: TableRows) -> list[dict[str, str]]:

@@ -33,7 +33,7 @@ from steplens.model.grading import COMPARED
 from steplens.model.ids import RUN_ID
 from steplens.model.packed import compressed, packed
 from steplens.parallel import Map
-from steplens.store import totals
+from steplens.store import search_index, totals
 from steplens.store.database import Database, StoreError
 from steplens.store.prices import StoredPrices
 from steplens.store.report_quotes import cut_quotes
@@ -187,6 +187,15 @@ class StoredRuns:
         with self._cache_lock:
             for run_id in run_ids:
                 self._cache.pop(run_id, None)
+        self.erase_from_index()
+
+    def erase_from_index(self) -> None:
+        """Leave no trace of removed runs in the search index. It takes many short writes, so that others can write."""
+        is_start = is_left = True
+        while is_left:
+            with self._db.writing(counted=False) as connection:
+                is_left = search_index.compact(connection, is_start=is_start)
+            is_start = False
 
     def remove(self, connection: Connection, run_ids: Sequence[str], *, for_good: bool = True) -> None:
         """Delete runs as a part of the caller's transaction.
@@ -196,7 +205,9 @@ class StoredRuns:
         if not run_ids:
             return
         cut_quotes(self._db, connection, run_ids)
-        with totals.changing(connection, self.lock(connection, run_ids)):
+        there = self.lock(connection, run_ids)
+        search_index.remove(connection, there)
+        with totals.changing(connection, there):
             connection.execute(delete(runs).where(self._db.among(runs.c.id, run_ids)))
         for table in (replies, annotations):
             connection.execute(delete(table).where(self._db.among(table.c.run_id, run_ids)))

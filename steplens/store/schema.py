@@ -20,6 +20,8 @@ from sqlalchemy import (
     Text,
 )
 
+from steplens.store.indexes import partial_index
+
 REVISION = "3"
 VERSION_TABLE = "steplens_version"
 
@@ -47,7 +49,7 @@ runs = Table(
     Column("from_schema_1", Boolean, index=True),
 )
 HAS_CHANGED = runs.c.tables_revision.is_distinct_from(runs.c.revision)
-Index("ix_runs_changed", runs.c.added, sqlite_where=HAS_CHANGED, postgresql_where=HAS_CHANGED)
+partial_index("ix_runs_changed", HAS_CHANGED, runs.c.added)
 
 chunks = Table(
     "chunks",

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import ColumnElement, and_, false, or_, select
 
 from steplens.errors import InputError
+from steplens.store import search_index
 from steplens.store.database import Database
 from steplens.store.refresh import DerivedTables
 from steplens.store.runs import StoredRuns
 from steplens.store.tables import texts
+from steplens.store.terms import terms_of
 from steplens.store.text import TextMatch, hits_in
 from steplens.text import clean
 
@@ -40,6 +42,15 @@ class TextSearch:
                     found = list(hits_in(run_id, bodies[run_id], folded, before))
                 yield from found
 
+    def candidates(self, text: str) -> list[str] | None:
+        """The runs that the index can't rule out, in no order. None if the text is too short for it to tell."""
+        terms = terms_of(_folded(text))
+        self._tables.catch_up()
+        if not terms:
+            return None
+        with self._db.reading() as connection:
+            return list(connection.scalars(search_index.runs_with(connection, terms)))
+
     def run_ids(self, text: str) -> list[str]:
         """The runs that hold the text, have it in their file's or model's name, or whose id starts with it."""
         return self._tables.remembered(("search", text), lambda: self._found(text))
@@ -47,14 +58,17 @@ class TextSearch:
     def _found(self, text: str) -> list[str]:
         folded = _folded(text.strip())
         is_named = self._db.holds(texts.c.names, folded)
-        if _START_OF_ID.fullmatch(folded):
-            is_named |= texts.c.run_id.startswith(folded)
         query = select(texts.c.run_id, is_named).where(or_(is_named, self._has_words(texts.c.words, folded)))
         with self._db.reading() as connection:
-            found = connection.execute(query).all()
+            if terms := terms_of(folded):
+                query = query.where(texts.c.run_id.in_(search_index.runs_with(connection, terms)))
+            found = {row[0]: row[1] for row in connection.execute(query)}
+            if _START_OF_ID.fullmatch(folded):
+                has_id = self._db.starts_with(texts.c.run_id, folded)
+                found |= dict.fromkeys(connection.scalars(select(texts.c.run_id).where(has_id)), True)
         is_one_word = len(folded.split()) == 1
-        sure = [run_id for run_id, is_sure in found if is_sure or is_one_word]
-        unsure = [run_id for run_id, is_sure in found if not (is_sure or is_one_word)]
+        sure = [run_id for run_id, is_sure in found.items() if is_sure or is_one_word]
+        unsure = [run_id for run_id, is_sure in found.items() if not (is_sure or is_one_word)]
         return sure + list({self._runs.split_id(hit.id)[0] for hit in self.hits(unsure, folded)})
 
     def _has_words(self, column: ColumnElement[str], folded: str) -> ColumnElement[bool]:

@@ -11,7 +11,6 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -26,6 +25,8 @@ from sqlalchemy import (
 
 from steplens.sets.rows import ClueRow, Rows
 from steplens.sets.summary import RunSummary
+from steplens.store import search_index
+from steplens.store.indexes import partial_index, with_postgresql_options
 from steplens.store.schema import runs
 from steplens.store.text import TextRow
 
@@ -96,21 +97,18 @@ IS_RUNNING = figures.c.running == true()
 HAS_CUT_TITLE = figures.c.title.like(literal_column("'%…'"))
 """SQLite uses a partial index only for a query that has its very condition."""
 
-
-def _partial_index(name: str, condition: ColumnElement[bool], *columns: Column[Any]) -> None:
-    Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
-
-
-_partial_index("ix_figures_running", IS_RUNNING, figures.c.running)
-_partial_index("ix_figures_parent", figures.c.parent.is_not(None), figures.c.parent)
-_partial_index("ix_figures_cut_title", HAS_CUT_TITLE, figures.c.title, figures.c.run_id)
+partial_index("ix_figures_running", IS_RUNNING, figures.c.running)
+partial_index("ix_figures_parent", figures.c.parent.is_not(None), figures.c.parent)
+partial_index("ix_figures_cut_title", HAS_CUT_TITLE, figures.c.title, figures.c.run_id)
 Index("ix_figures_kind", *figures.c["status", "score", "model"])
 Index("ix_figures_task", figures.c.task)
-Index("ix_figures_cost", *figures.c["cost_usd", "added", "score"], postgresql_ops={"cost_usd": "NULLS FIRST"})
+with_postgresql_options(
+    Index("ix_figures_cost", *figures.c["cost_usd", "added", "score"]), ops={"cost_usd": "NULLS FIRST"}
+)
 
 _INDEXES = sorted(str(index.name) for table in metadata.tables.values() for index in table.indexes)
 _COLUMNS = [f"{column} {column.type!r}" for table in metadata.tables.values() for column in table.c]
-LAYOUT = hashlib.sha256(" ".join(_COLUMNS + _INDEXES).encode()).hexdigest()[:12]
+LAYOUT = hashlib.sha256(" ".join([*_COLUMNS, *_INDEXES, search_index.LAYOUT]).encode()).hexdigest()[:12]
 
 
 def labels_text(given: dict[str, str]) -> str:

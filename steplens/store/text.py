@@ -1,10 +1,10 @@
 """All the text of a run, in the form that search reads.
 
-A text without spaces is in a run exactly if it is in one of the run's distinct words, so the database scans only
+A text without spaces is in a run exactly if it is in one of the run's distinct words, so the database checks only
 those. The whole text is kept compressed, to check a phrase and to find its step.
 """
 
-import zlib
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
@@ -15,8 +15,16 @@ import orjson
 from steplens.model import Action, Json, Run, Step
 from steplens.model.ids import child_id
 from steplens.sets.labels import whole_title
+from steplens.store.terms import ANY_TEXT, packed, terms_of
 from steplens.text import clean
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DamagedText = zstd.ZstdError
+_Passage = tuple[str, int | None, str]
 _AFTER = 110
 
 
@@ -27,7 +35,7 @@ class TextRow(NamedTuple):
     """Each distinct word, case-folded."""
     task: str
     body: bytes
-    """A JSON list of [the rest of a sub-agent's id, position or null, text], compressed with zlib."""
+    """A JSON list of [the rest of a sub-agent's id, position or null, text], compressed with Zstandard."""
 
 
 class TextMatch(NamedTuple):
@@ -37,22 +45,33 @@ class TextMatch(NamedTuple):
     excerpt: str
 
 
-def text_row(run: Run) -> TextRow:
-    passages = [(within, step, clean(text)) for within, step, text in _passages(run, "") if text]
-    words = " ".join(set().union(*(text.split() for _, _, text in passages))).casefold()
+def text_and_terms(run: Run) -> tuple[TextRow, bytes]:
+    """Its row, and its terms for the index. A running run changes too often to be indexed, so each search reads it."""
+    passages = _cleaned_passages(run)
+    folded = "\n".join(text.casefold() for _, _, text in passages)
     names = clean("\n".join(filter(None, [run.source, run.model]))).casefold()
-    return TextRow(names, words, whole_title(run), zlib.compress(orjson.dumps(passages), 1))
+    row = TextRow(names, " ".join(set(folded.split())), whole_title(run), _compressed(passages))
+    terms = packed([ANY_TEXT]) if run.state == "running" else terms_of(f"{names}\n{folded}")
+    return row, terms
+
+
+def _cleaned_passages(run: Run) -> list[_Passage]:
+    return [(within, step, clean(text)) for within, step, text in _passages(run, "") if text]
+
+
+def _compressed(passages: list[_Passage]) -> bytes:
+    return zstd.compress(orjson.dumps(passages), options={zstd.CompressionParameter.checksum_flag: True})
 
 
 def matches_in(run_id: str, run: Run, text: str) -> Iterator[TextMatch]:
     """As a search of the store would find them."""
-    return hits_in(run_id, text_row(run).body, clean(text).casefold(), _AFTER)
+    return hits_in(run_id, _compressed(_cleaned_passages(run)), clean(text).casefold(), _AFTER)
 
 
 def hits_in(run_id: str, body: bytes, folded: str, before: int) -> Iterator[TextMatch]:
     """One for each step that holds the case-folded text, or one for the run if only its other text does."""
     found = set()
-    for within, step, text in orjson.loads(zlib.decompress(body)):
+    for within, step, text in orjson.loads(zstd.decompress(body)):
         if (step is not None or within not in found) and (at := (lower := text.casefold()).find(folded)) >= 0:
             if len(lower) != len(text):  # As ß becomes ss.
                 at = bisect_right(list(accumulate(len(letter.casefold()) for letter in text)), at)
@@ -64,7 +83,7 @@ def _excerpt(text: str, first: int, last: int) -> str:
     return f"{'…' if first else ''}{' '.join(text[first:last].split())}{'…' if last < len(text) else ''}"
 
 
-def _passages(run: Run, within: str) -> Iterator[tuple[str, int | None, str]]:
+def _passages(run: Run, within: str) -> Iterator[_Passage]:
     from steplens.prompts import prompts_of
 
     for step in run.steps:

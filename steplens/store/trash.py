@@ -92,6 +92,8 @@ class Trash:
             is_left = senders.c.run_id.in_(select(runs.c.id)) | senders.c.run_id.in_(select(trash.c.run_id))
             connection.execute(delete(senders).where(self._db.among(senders.c.run_id, gone), ~is_left))
             self._uploads.forget(connection, set(gone))
+        if gone:
+            self._runs.erase_from_index()
         return len(gone)
 
     def drop_expired(self) -> None:

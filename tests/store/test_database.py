@@ -7,16 +7,20 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import steplens
-from steplens.store import Selection, Store, StoreError, schema, tables
+from steplens.store import Selection, Store, StoreError, schema, search_index, tables
 from tests.store.runs import ID, append, family, small
 from tests.support import FIXTURES
 from tests.verification.lockers import LockerModel, locker_run
 
 
 def test_the_migrations_make_the_schema(store):
+    def is_described(name, *_):
+        return not str(name).startswith("search_index")
+
     with store.db.reading() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        differences = compare_metadata(context, [schema.metadata, tables.metadata])
+        options = {"version_table": schema.VERSION_TABLE, "include_name": is_described}
+        context = MigrationContext.configure(connection, opts=options)
+        differences = compare_metadata(context, [schema.metadata, tables.metadata, search_index.metadata])
     # Alembic doesn't see where an index puts its nulls, and no migration makes this one.
     assert [found for found in differences if getattr(found[1], "name", None) != "ix_figures_cost"] == []
 

@@ -16,6 +16,7 @@ BENCHMARKS = (
     "recording",
     "receiving",
     "sets",
+    "searching",
     "transcripts",
     "scale",
     "extremes",

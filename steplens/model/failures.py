@@ -61,7 +61,7 @@ def shows_failure(text: str) -> bool:
     elif _is_failed_object(text):
         return True
     start, end = text[:_EDGE], text[-_EDGE:]
-    if code := _CODE_AT_START.match(start) or (("code" in end or "Code" in end) and _CODE_AT_END.search(end)):
+    if code := _CODE_AT_START.match(start) or (("exit code" in end or '":' in end) and _CODE_AT_END.search(end)):
         return int(code[1]) != 0
     return _FAILURE.match(start) is not None
 

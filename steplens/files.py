@@ -38,6 +38,12 @@ def chosen_store(where: str | os.PathLike[str] | None = None) -> str:
     return given if "://" in given else str(expanded(given).absolute())
 
 
+def may_have_store(where: str | os.PathLike[str] | None = None) -> bool:
+    """With no store, SQLAlchemy need not be imported. `Path.exists` would raise for a folder that is not readable."""
+    chosen = chosen_store(where)
+    return "://" in chosen or os.path.exists(Path(chosen, STORE_FILE))  # noqa: PTH110
+
+
 def decoded(data: bytes) -> str:
     """The text of a user's file, without a byte order mark. InputError says where it doesn't decode."""
     return "".join(decoded_chunks(iter([data]), []))

@@ -27,6 +27,7 @@ from steplens.cli.policies import (
     simulation_options,
     warn_of_gaps,
 )
+from steplens.files import may_have_store
 from steplens.model.ids import names_stored_run
 from steplens.pruning.export.targets import export_command
 from steplens.pruning.reporting import levers
@@ -128,7 +129,7 @@ def _tune_files(
         runs = SpooledRuns([run.result for run in found], workers)
         with _progress(len(runs)) as progress:
             result = search.tune(runs, pricing, limits.max_context, progress, limits.max_risk)
-    return _with_stored_checks(result, store)
+    return _with_stored_checks(result, store) if may_have_store(store) else result
 
 
 def _with_stored_checks(result: search.Tuning, store: str | None) -> search.Tuning:

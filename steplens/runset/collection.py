@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from steplens.errors import InputError
-from steplens.files import STORE_FILE, chosen_store
+from steplens.files import may_have_store
 from steplens.model import Run, Score
 from steplens.model.grading import Grade, regraded, with_grade
 from steplens.model.ids import id_of, names_stored_run
@@ -239,9 +238,7 @@ def stored_run(run_id: str, store: StorePlace) -> Run:
 
 def price_applier(store: StorePlace, notices: Notices) -> Callable[[Run], Run]:
     """Gives a run the store's prices. It can be pickled."""
-    where = chosen_store(store)
-    # With no store, SQLAlchemy need not be imported. `Path.exists` would raise for a folder that is not readable.
-    if "://" in where or os.path.exists(Path(where, STORE_FILE)):  # noqa: PTH110
+    if may_have_store(store):
         from steplens.store import StoreError
         from steplens.store.prices import price_book_at
 

@@ -1,4 +1,5 @@
 import pickle
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -197,6 +198,22 @@ def test_the_advice_for_a_run(monkeypatch):
     assert advised(uniform(30, state="running"))[1].startswith("Use fold:ratio=12: −")
     monkeypatch.setattr("steplens.pruning.reporting.advice._FIRST_STEPS", 5)
     assert [len(beginning(uniform(calls)).steps) for calls in (10, 11)] == [10, 5]
+
+
+@pytest.mark.slow
+def test_a_run_outside_the_sample_is_read_once():
+    reads = Counter()
+
+    class Counted:
+        def __len__(self):
+            return 12
+
+        def map(self, function, places):
+            reads.update(places)
+            return (function(uniform(70)) for _ in places)
+
+    assert tune(Counted(), PLAIN).bill.input_tokens == 12 * tune([uniform(70)], PLAIN).bill.input_tokens
+    assert min(reads.values()) == 1
 
 
 def test_the_work_on_each_run_can_be_done_in_another_process():

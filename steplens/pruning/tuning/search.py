@@ -12,7 +12,15 @@ from typing import TypeVar
 from steplens.accounting.cost import AS_RUN, Pricing
 from steplens.errors import InputError
 from steplens.model import Json, Run
-from steplens.pruning.simulation.results import Evidence, Hindsight, LoadedRuns, MappableRuns, SimulatedRun, assess
+from steplens.pruning.simulation.results import (
+    Evidence,
+    Hindsight,
+    LoadedRuns,
+    MappableRuns,
+    RunResult,
+    SimulatedRun,
+    assess,
+)
 from steplens.pruning.simulation.simulation import PolicyScore, total
 from steplens.pruning.tuning.bill import Bill, bill_of, total_bill
 from steplens.pruning.tuning.cache import TuningCache
@@ -178,6 +186,11 @@ def _changes(scores: Sequence[PolicyScore], unpruned: Sequence[PolicyScore]) -> 
     return tuple(new / old - 1 for new, old in zip(*amounts, strict=True) if old)
 
 
+def _assess(run: Run, specs: Sequence[str], pricing: Pricing, *, list_losses: bool) -> tuple[RunResult, Bill | None]:
+    """The bill comes with `none`, which every run is given once. A pass of its own would read every run again."""
+    return assess(run, specs, pricing, list_losses=list_losses), bill_of(run, pricing) if "none" in specs else None
+
+
 class _Search:
     """Whichever runs a search is over, the policies that it tries depend on those runs alone."""
 
@@ -204,15 +217,9 @@ class _Search:
         unpruned = [own.outcomes["none"].score for own in self._known]
         changes = _changes([outcome.score for outcome in outcomes], unpruned)
         evidence = Evidence([own.about for own in self._known if own.about], outcomes)
-        bill = self._bill()
+        bill = total_bill([own.bill for own in self._known if own.bill])
         others = {name: self._boldest(ladder, limits) for name, ladder in alternatives(bill, best, tried[0]).items()}
         return Tuning(best, tried[0], tuple(tried), limits, evidence, changes, bill, others, tuple(self.held_out()))
-
-    def _bill(self) -> Bill:
-        new = [place for place, own in enumerate(self._known) if own.bill is None]
-        for own, bill in self._each(partial(bill_of, pricing=self._pricing), new, 1):
-            own.bill = bill
-        return total_bill([own.bill for own in self._known if own.bill])
 
     def _boldest(self, ladder: Ladder, limits: Limits) -> PolicyScore:
         """The first within the limit of risk on all runs, or else the most careful."""
@@ -257,9 +264,9 @@ class _Search:
             if specs := tuple(policy for policy in wanted if policy not in self._known[place].outcomes):
                 waiting.setdefault(specs, []).append(place)
         for specs, group in waiting.items():
-            work = partial(assess, specs=specs, pricing=self._pricing, list_losses=self._limits.max_risk is not None)
-            for own, result in self._each(work, group, len(specs)):
-                own.about = result.about
+            work = partial(_assess, specs=specs, pricing=self._pricing, list_losses=self._limits.max_risk is not None)
+            for own, (result, bill) in self._each(work, group, len(specs)):
+                own.about, own.bill = result.about, bill or own.bill
                 own.outcomes.update(zip(specs, result.outcomes, strict=True))
         return [total(self._known[place].outcomes[policy].score for place in places) for policy in wanted]
 

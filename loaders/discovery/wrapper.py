@@ -7,7 +7,6 @@ from dataclasses import replace
 from steplens.model import Json, Run, Score
 from steplens.model.describe import as_text
 from steplens.model.grading import COMPARED, STATED_RULES, graded
-from steplens.model.grading.numbers import number_of
 from steplens.model.times import unix_time
 from steplens.sets.labels import task_text
 
@@ -143,6 +142,8 @@ def graded_again(run: Run) -> Run:
 def _score_value(value: Json) -> float | None:
     """A number or a boolean, also one that was written as text."""
     if isinstance(value, str):
+        from steplens.model.grading.numbers import number_of
+
         text = value.strip().casefold()
         number = number_of(text)
         value = {"true": 1, "false": 0}.get(text) if number is None else float(number)

@@ -29,6 +29,7 @@ Path = tuple[tuple[int, int], ...]
 
 _LONG = 200
 _SCALARS = frozenset({type(None), bool, int})
+_NESTED = frozenset({dict, list})
 _STEP_TYPES: dict[str, type[Step]] = {kind.kind: kind for kind in (Task, Plan, Action, Summary, Unknown)}
 _NOT_FACTS = ("steps", "messages", "id", "path", "price_settings")
 _FRAME = ("record", "version", "texts", "requests", "in")
@@ -233,7 +234,7 @@ class Reader:
                 if type(index := value["$"]) is int:
                     return value.get("head", "") + self._texts[index]
                 value = index
-            return {key: self._unpack(item) for key, item in value.items()}
+            return {key: self._unpack(item) if type(item) in _NESTED else item for key, item in value.items()}
         return [self._unpack(item) for item in value] if type(value) is list else value
 
 

@@ -89,3 +89,4 @@ def test_summary_imports_nothing_heavy():
     loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
     assert "steplens.accounting.totals" in loaded
     assert not loaded & {"streamlit", "plotly", "pandas", "sqlalchemy", "genai_prices", "smolagents"}
+    assert not loaded & {"steplens.loaders.formats.spans.runs", "steplens.model.grading.numbers"}

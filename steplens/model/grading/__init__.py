@@ -1,12 +1,12 @@
-"""Grades an answer against the expected one."""
+"""Grades an answer against the expected one.
+
+The rules are imported when an answer is graded: every command needs the names here, and their patterns take a while.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from steplens.model.grading.numbers import number_of
-from steplens.model.grading.sentences import normalised
-from steplens.model.grading.statements import states
 from steplens.model.run import Run, Score
 
 Grade = Literal["answer", "exact"]
@@ -25,6 +25,8 @@ STATED_RULES = tuple(score.rule for score in STATED.values())
 
 def graded(answer: str | None, accepted: Sequence[str], question: str = "") -> Score:
     """The score by the grade `answer`. The question tells what the answer only repeats."""
+    from steplens.model.grading.statements import states
+
     expected = " or ".join(accepted)
     if answer is None:
         return Score(0.0, COMPARED, expected)
@@ -48,6 +50,9 @@ def with_grade(run: Run, grade: Grade | None) -> Run:
 
 
 def _comparable(answer: str) -> object:
+    from steplens.model.grading.numbers import number_of
+    from steplens.model.grading.sentences import normalised
+
     text = normalised(answer).casefold()
     number = number_of(text)
     return text if number is None else number

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
@@ -58,7 +59,7 @@ class File:
     def head(self) -> str:
         """The start of its text, or "" if it has none."""
         try:
-            return next(self._text(), "")
+            return next(self._text(most_chunks=1), "")
         except InputError:
             return ""
         finally:
@@ -73,8 +74,8 @@ class File:
         finally:
             _stamp(self)
 
-    def _text(self) -> Iterator[str]:
-        return decode(self.tree.chunks(self.path), []) if self.tree else iter(())
+    def _text(self, most_chunks: int | None = None) -> Iterator[str]:
+        return decode(islice(self.tree.chunks(self.path), most_chunks), []) if self.tree else iter(())
 
 
 @question()

@@ -67,6 +67,8 @@ _WRITES_BY_LIFETIME = (
     "input_token_details",
     "prompt_tokens_details.cache_creation_token_details",
 )
+_WRITTEN_BRIEFLY = tuple(f"{group}.ephemeral_5m_input_tokens" for group in _WRITES_BY_LIFETIME)
+_WRITTEN_FOR_AN_HOUR = tuple(f"{group}.ephemeral_1h_input_tokens" for group in _WRITES_BY_LIFETIME)
 _WRITTEN_FOR_12_HOURS = (
     "input_tokens_details.cache_write_tokens_details.ttl_12h_tokens",
     "prompt_tokens_details.cache_write_tokens_details.ttl_12h_tokens",
@@ -168,10 +170,7 @@ def _input(usage: dict[str, Json]) -> int | None:
 
 def _writes_by_lifetime(usage: dict[str, Json]) -> tuple[int, int]:
     """The tokens written for five minutes, and for an hour."""
-    brief, hourly = (
-        _count(usage, tuple(f"{group}.ephemeral_{lifetime}_input_tokens" for group in _WRITES_BY_LIFETIME)) or 0
-        for lifetime in ("5m", "1h")
-    )
+    brief, hourly = _count(usage, _WRITTEN_BRIEFLY) or 0, _count(usage, _WRITTEN_FOR_AN_HOUR) or 0
     for detail in usage["cacheDetails"] if isinstance(usage.get("cacheDetails"), list) else ():  # Bedrock's.
         if isinstance(detail, dict) and detail.get("ttl") == "1h":
             hourly += _count(detail, ("inputTokens",)) or 0

@@ -21,6 +21,8 @@ _ACTION_KEYS = frozenset(
 _NUMBERED_KEYS = _ACTION_KEYS | {"tool_calls", "token_usage", "timing"}
 _ABRIDGED_KEYS = frozenset({"observation", "tool_name", "code"})
 """What people's own callbacks write beside the step's number."""
+_TELLING_KEYS = _NUMBERED_KEYS | {"task", "plan", "step", "step_number"}
+"""A task, a plan or an action has one of these, unless its class is named."""
 _TAGS: dict[str, Shape] = {
     "task": "task",
     "planning": "plan",
@@ -108,6 +110,8 @@ def _minor_shape(value: dict[str, Json], tagged: Shape | None) -> Shape:
 
 def is_certain(value: Json) -> bool:
     """Whether this can only be a smolagents step. Plenty of other JSON has a `task` or a `plan`."""
+    if not isinstance(value, dict) or (_TELLING_KEYS.isdisjoint(value) and not (tag_of(value) or "").endswith("Step")):
+        return False
     shape = shape_of(value)
     if shape == "task":
         return "task_images" in value or tag_of(value) == "TaskStep"

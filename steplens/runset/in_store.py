@@ -1,8 +1,10 @@
 """Answers what naming asks about the runs that a store already holds."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from steplens.model import Action, Run, Step
 from steplens.runset.naming import EarlierRuns
 from steplens.runset.reading import FoundRun
 from steplens.runset.spool import Spooled
@@ -69,8 +71,17 @@ class RunsInStore(EarlierRuns):
         return run.result.get().released_ids if self._has_old_ids else ()
 
     def has_grown(self, run_id: str, run: FoundRun[Spooled[PreparedRun]]) -> bool:
-        stored, steps = self._store.adding.as_added(run_id), run.result.get().run().steps
-        if stored is None or len(steps) <= len(stored.steps):
+        stored, now = self._store.adding.as_added(run_id), run.result.get().run()
+        if stored is None or _extent(now) <= _extent(stored):
             return False
-        kept = max(len(stored.steps) - 1, 1)  # The last step may have been under way.
-        return steps[:kept] == stored.steps[:kept]
+        kept = max(len(stored.steps) - 1, 1)  # The last step may have been under way, and so may any sub-agent.
+        return list(map(_alone, now.steps[:kept])) == list(map(_alone, stored.steps[:kept]))
+
+
+def _extent(run: Run) -> tuple[int, int]:
+    """Its own steps, and then the steps and messages of all its agents."""
+    return len(run.steps), sum(1 + len(step.adds or ()) for member in run.family() for step in member.steps)
+
+
+def _alone(step: Step) -> Step:
+    return replace(step, children=()) if isinstance(step, Action) else step

@@ -72,7 +72,7 @@ class EarlierRuns:
         return ()
 
     def has_grown(self, run_id: str, run: FoundRun[Any]) -> bool:
-        """Whether `run` is the stored run with more steps."""
+        """Whether `run` is the stored run with more steps, also of a sub-agent, or more of its last one."""
         return False
 
 

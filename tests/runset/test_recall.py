@@ -186,6 +186,21 @@ def test_a_transcript_is_read_when_its_sub_agent_changes(tmp_path, twins):
         assert answer in replies(twins.runs())
 
 
+def test_a_session_that_went_on_within_its_last_step_is_the_same_run(tmp_path, twins):
+    project, more = tmp_path / "project", {"sessionId": session_id(1)}
+    write_transcript(project, 0)
+    lines = [*transcript(1), claude.reply("c", "c", claude.call("a"), **more)]
+    file = write_lines(project / f"{session_id(1)}.jsonl", lines)
+    twins.add(project)
+    write_lines(file, [*lines, claude.result("r", "a", "912 jars", **more)])
+    assert twins.add(project) == {file.name}
+    write_sub_agent(project, 1, "Nine")
+    assert twins.add(project) == {file.name}
+    runs = twins.runs()
+    assert (len(runs), "Nine" in replies(runs)) == (2, True)
+    assert "912 jars" in {run.actions[-1].observation for run in runs}
+
+
 def test_a_fork_is_read_when_its_parent_turns_up(tmp_path, twins):
     project = tmp_path / "project"
     write_transcript(project, 0)

@@ -1,7 +1,7 @@
 """Gemini CLI's chats: one JSON object, or lines that add a message, write one again, rewind or set fields."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -89,7 +89,22 @@ def _records(lines: list[Fields]) -> list[Fields]:
             records[word(message, "id") or f"{place}.{number}"] = {} if is_echo and not _is_call(message) else message
         if word(line, "id") or "$rewindTo" in line:
             records[word(line, "id") or place] = line
-    return list(filter(None, records.values()))
+    return _with_late_calls(filter(None, records.values()))
+
+
+def _with_late_calls(records: Iterable[Fields]) -> list[Fields]:
+    """Calls that the user cancelled are written after the notice of that, as a message apart from their reply."""
+    joined: list[Fields] = []
+    reply = None
+    for record in records:
+        is_late = record.get("toolCalls") and not any(map(record.get, ("content", "tokens", "thoughts")))
+        if is_late and reply is not None and reply < len(joined) - 1:
+            joined[reply], reply = joined[reply] | {"toolCalls": record["toolCalls"]}, None
+            continue
+        if record.get("type") not in _NOTICES:
+            reply = len(joined) if _is_call(record) and not record.get("toolCalls") else None
+        joined.append(record)
+    return joined
 
 
 def _is_call(message: Fields) -> bool:

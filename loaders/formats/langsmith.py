@@ -10,7 +10,7 @@ from dataclasses import replace
 from steplens.loaders.formats import chat, spans
 from steplens.loaders.formats.chat.dialects import entries_of
 from steplens.loaders.formats.protocol import Fields
-from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of
+from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of, unknown_kinds
 from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unix_time, word
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.loaders.formats.shared.usage import amount, read_usage
@@ -101,7 +101,7 @@ def _without_calls(records: list[Fields]) -> Run:
         system_prompt=system,
         usage=None if any(step.usage for step in steps) else total,
         failure=word(root, "error"),
-        warnings=(_NO_CALLS,),
+        warnings=(_NO_CALLS, *unknown_kinds("role", (entry.name for entry in entries if entry.kind == "note"))),
     )
     return _with_root_facts(run, [root])
 

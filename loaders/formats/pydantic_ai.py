@@ -31,8 +31,10 @@ def claims(value: Json) -> bool:
 
 def _message(written: Json) -> Fields:
     """A repr has the kind of a message, and of each part, as the name of its class."""
-    is_repr = isinstance(written, str) and written.startswith(tuple(_CLASSES))
-    message = mapping(from_repr(written) if is_repr else written)
+    is_repr = isinstance(written, str) and written.lstrip().startswith(tuple(_CLASSES))
+    message = mapping(from_repr(written.strip()) if is_repr else written)
+    if not message:
+        return {"parts": [{"part_kind": "unreadable", "content": written}]}
     return message | {"kind": kind} if (kind := _CLASSES.get(word(message, "_type") or "")) else message
 
 

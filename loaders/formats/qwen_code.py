@@ -35,6 +35,7 @@ _COUNTS = {
     "thoughts_token_count": "thoughtsTokenCount",
     "total_token_count": "totalTokenCount",
 }
+_UNRECORDED = "[not in the file]"
 _NO_TEXT = "The file has only its calls and tokens, without its prompts, replies and results."
 
 
@@ -91,7 +92,9 @@ def _conversation(lines: list[Fields]) -> Iterator[Entry]:
     for line, event in zip(lines, events, strict=True):
         kind, time = event.get("event.name"), unix_time(line.get("timestamp"))
         if kind == _API_ERROR and is_waiting:
-            yield failed_reply(Entry("reply", time=time, raw=line), word(event, "error_message") or "API error")
+            cause = word(event, "error_message", "error_type") or "API error"
+            is_stopped = event.get("error_type") == "APIUserAbortError"
+            yield failed_reply(Entry("reply", time=time, raw=line), None if is_stopped else cause)
         elif kind == _RESPONSE and (usage := _usage(event)) and surplus[usage.input_tokens] > 0:
             surplus[usage.input_tokens] -= 1
             yield replace(side_call("", usage, word(event, "model")), time=time, raw=line)
@@ -127,12 +130,15 @@ def _sub_agents(lines: list[Fields]) -> list[tuple[str | None, Run]]:
         event = _event(line)
         callers.setdefault(agent, call_id)
         if event.get("event.name") == _RESPONSE:
-            facts = {"usage": _usage(event), "model": word(event, "model")}
+            facts = {"usage": _usage(event), "model": word(event, "model"), "answer": _UNRECORDED}
             agents[agent].append([Entry("reply", time=unix_time(line.get("timestamp")), facts=facts, raw=line)])
         elif event.get("event.name") == _TOOL_CALL and agent in agents:
             action = agents[agent][-1]
             action[0].calls += (ToolCall(word(event, "function_name") or "tool", event.get("function_args")),)
-            action.append(Entry("result", word(event, "error") or "", failed=event.get("success") is False, raw=line))
+            action[0].facts.pop("answer", None)
+            action.append(
+                Entry("result", word(event, "error") or _UNRECORDED, failed=event.get("success") is False, raw=line)
+            )
     return [(callers[agent], _sub_agent(agent, actions)) for agent, actions in agents.items()]
 
 
@@ -141,11 +147,13 @@ def _sub_agent(agent: str, actions: list[list[Entry]]) -> Run:
     return assemble(steps, agent=Agent(name=agent.rpartition("-")[0] or agent), warnings=(_NO_TEXT,))
 
 
-def _has_failed(line: Fields, result: Entry) -> bool:
+def _result(line: Fields, result: Entry) -> Entry:
+    """A response is an object whose one field has the tool's text."""
     responses = [first(part, "functionResponse") for part in line["message"]["parts"]]
     own = next((one for one in responses if one and word(one, "id") == result.call_id), None)
+    text = word(own, "response.error", "response.output") or result.text
     is_failed_call = result.failed or word(line, "toolCallResult.status") == "error"
-    return is_failed_call or is_failed_command(word(own, "name"), word(own, "response.output") or "")
+    return replace(result, text=text, failed=is_failed_call or is_failed_command(word(own, "name"), text))
 
 
 def _entries(line: Fields) -> Iterator[Entry]:
@@ -158,6 +166,6 @@ def _entries(line: Fields) -> Iterator[Entry]:
         beside = {key: line.get(key) for key in ("model", "usageMetadata", "timestamp")}
         role = "model" if line["type"] == "assistant" else "user"
         for entry in entries_of([beside | {"role": role, "parts": line["message"]["parts"]}]):
-            failed = entry.kind == "result" and _has_failed(line, entry)
+            own = _result(line, entry) if entry.kind == "result" else entry
             reply_id = word(line, "uuid") if entry.kind == "reply" else None
-            yield replace(entry, raw=entry.raw and line, failed=failed, reply_id=reply_id)
+            yield replace(own, raw=entry.raw and line, reply_id=reply_id)

@@ -199,6 +199,20 @@ def test_gemini_lines_repeat_and_rewind():
     assert ["jars" in last_prompt(run), "lids" in last_prompt(run)] == [True, False]
 
 
+def test_calls_that_were_cancelled_in_gemini_belong_to_their_reply():
+    calls = [{"id": "c", "name": "run_shell_command", "status": "cancelled"}]
+    messages = [
+        typed("a", "Count."),
+        {"id": "b", "type": "gemini", "content": "I will look.", "tokens": {"input": 100, "output": 5}},
+        {"id": "c", "type": "info", "content": "Request cancelled."},
+        {"id": "d", "type": "gemini", "content": "", "toolCalls": calls},
+    ]
+    run = load({"sessionId": "s", "projectHash": "p", "messages": messages})
+    (action,) = run.actions
+    assert (action.output, len(action.calls), action.usage.input_tokens) == ("I will look.", 1, 100)
+    assert run.outcome == "unfinished"
+
+
 def test_a_compression_of_gemini_repeats_no_turn():
     kept = [
         typed("a", "<state_snapshot>So far"),

@@ -27,3 +27,4 @@ def test_messages_saved_as_reprs():
     run = load(texts)
     assert [(turn.task, turn.answer) for turn in run.turns] == [("How many jars?", "912 jars.")]
     assert (run.actions[0].observation, run.actions[0].usage.input_tokens) == ("912", 50)
+    assert "unreadable" in load([*texts[:3], "ModelResponse?"]).warnings[0]

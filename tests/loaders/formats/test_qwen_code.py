@@ -44,6 +44,7 @@ def test_a_chat_of_one_line():
 def test_a_command_fails_by_its_exit_code(tool, code, failed):
     run = load(as_lines([ASKED, *calling(tool, f"Output: no barn\nExit Code: {code}"), *ANSWER]))
     assert (run.actions[0].results[0].failed, totals(run).input_tokens) == (failed, 300)
+    assert run.actions[0].observation == f"Output: no barn\nExit Code: {code}"
 
 
 def test_an_api_error_ends_a_chat_only_if_no_reply_follows():
@@ -51,6 +52,11 @@ def test_an_api_error_ends_a_chat_only_if_no_reply_follows():
     assert load(as_lines([ASKED, error])).failure == "429 Out of quota"
     assert load(as_lines([ASKED, error, *ANSWER])).outcome == "answered"
     assert load(as_lines([ASKED, *ANSWER, error])).outcome == "answered"
+
+
+def test_a_request_that_the_user_stopped_is_no_crash():
+    run = load(as_lines([ASKED, event("api_error", error_type="APIUserAbortError", error_message="Aborted.")]))
+    assert (run.outcome, run.failure) == ("unfinished", None)
 
 
 def test_calls_without_a_reply_are_paid_for():

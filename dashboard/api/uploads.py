@@ -21,6 +21,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from steplens.dashboard.api import folders
+from steplens.dashboard.api.local_account import is_own_account
 from steplens.dashboard.api.routing import Endpoint, TooLargeError, caller_of, sender_of
 from steplens.dashboard.api.upload_reader import read_upload
 from steplens.errors import MAX_FILE_BYTES, InputError
@@ -48,7 +49,7 @@ class _CancelledError(InputError):
 
 
 def routes(store: Store, limit: int = MAX_FILE_BYTES, *, is_personal: bool = False) -> list[Route]:
-    """`is_personal` says that whoever can reach the server is the user of its computer."""
+    """`is_personal` says that the server is for the user of its computer alone."""
     cancels: LRUCache[str, asyncio.Event] = LRUCache(_REMEMBERED_UPLOADS)
 
     def cancel_of(request: Request) -> asyncio.Event:
@@ -64,7 +65,7 @@ def routes(store: Store, limit: int = MAX_FILE_BYTES, *, is_personal: bool = Fal
         if (key := request.query_params.get("transcripts")) is None:
             reading = asyncio.create_task(_read(chunks, name))
         elif is_personal and caller_of(request).name is None:
-            reading = asyncio.create_task(_read_transcripts(key, chunks))
+            reading = asyncio.create_task(_read_transcripts(key, request, chunks))
         else:
             raise InputError("A shared server never reads transcripts from its own computer. Upload your files.")
         waiting = asyncio.create_task(cancelled.wait())
@@ -106,12 +107,17 @@ async def _read(chunks: AsyncIterator[bytes], name: str) -> SourceRuns[Packed]:
     return found
 
 
-async def _read_transcripts(key: str, chunks: AsyncIterator[bytes]) -> SourceRuns[Packed]:
+async def _read_transcripts(key: str, request: Request, chunks: AsyncIterator[bytes]) -> SourceRuns[Packed]:
     from steplens.loaders.transcripts import usual_folders
 
     folder = next((folder for folder in usual_folders() if folder.key == key), None)
     if folder is None:
         raise InputError(f"No folder of transcripts is called {one_line(key, 60)}.")
+    if not await run_in_threadpool(is_own_account, request):
+        raise InputError(
+            "Transcripts are read only for a browser on this computer, under the account that started steplens. "
+            "From elsewhere, run `steplens add` on their folder."
+        )
     output = await _read_in_subprocess(bytearray(), chunks, folder.tool, str(folder.path))
     found: SourceRuns[Packed] | str = await run_in_threadpool(pickle.loads, output)
     if isinstance(found, str):

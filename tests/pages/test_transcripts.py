@@ -1,6 +1,8 @@
 """The empty Runs page offers the coding transcripts in a made-up home folder."""
 
+import getpass
 import shutil
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
@@ -55,3 +57,15 @@ def test_a_team_server_neither_offers_nor_reads_them(home, tmp_path, page):
         answer = page.evaluate("fetch('api/upload?transcripts=pi', {method: 'POST'}).then((reply) => reply.json())")
         assert "never reads transcripts" in answer["error"]
         assert Store(server.store).query.ids() == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(getpass.getuser() != "root" or not shutil.which("curl"), reason="It runs curl as another account.")
+def test_another_account_of_the_computer_cannot_have_them_read(home, tmp_path):
+    with Server(tmp_path / "store", tmp_path / "log", env=home) as server:
+        request = ["curl", "-s", "--noproxy", "*", "-X", "POST", f"{server.url}/api/upload?transcripts=pi"]
+        refusal = subprocess.run(request, user="nobody", capture_output=True, text=True, check=True).stdout
+        assert "the account that started steplens" in refusal
+        assert Store(server.store).query.ids() == []
+        subprocess.run(request, capture_output=True, check=True)
+        assert len(Store(server.store).query.ids()) == 1

@@ -50,7 +50,7 @@ class Recall:
         self._runs: dict[str, FoundRun[KnownRun]] = {}
         self._files: dict[str, Json] = {}
         self._changes: Changes | None = None
-        runs = {key: _found_run(*value["run"]) for key, value in self._values.items() if "run" in value}
+        runs = {key: _found_run(value["run"]) for key, value in self._values.items() if "run" in value}
         if store and runs:
             now = store.readings.checksums([run.result.id for run in runs.values()])
             self._runs = {key: run for key, run in runs.items() if now.get(run.result.id) == run.result.checksum}
@@ -95,7 +95,7 @@ class Recall:
         by_path: dict[str, list[str]] = {}
         for run, own in zip(self._source.runs, known, strict=True):
             if own:
-                keys.append(keep(own.id, {"run": run._replace(score=run.score and astuple(run.score), result=own)}))
+                keys.append(keep(own.id, {"run": _fields(run, own)}))
                 by_path.setdefault(run.path, []).append(keys[-1])
         for path, note in self._changes.notes.items():
             if (own_keys := by_path.get(path)) and len(own_keys) == note.runs:
@@ -133,7 +133,11 @@ def _has_other_loaders() -> bool:
     return bool(entry_points(group=ENTRY_POINTS))
 
 
-def _found_run(*fields: Json) -> FoundRun[KnownRun]:
-    run: FoundRun[Any] = FoundRun(*fields)
-    score = fields[FoundRun._fields.index("score")]
-    return run._replace(score=score and Score(*score), warnings=tuple(run.warnings), result=KnownRun(*run.result))
+def _fields(run: FoundRun[Any], known: KnownRun) -> dict[str, Json]:
+    return run._asdict() | {"score": run.score and astuple(run.score), "result": known}
+
+
+def _found_run(fields: dict[str, Json]) -> FoundRun[KnownRun]:
+    score = fields["score"] and Score(*fields["score"])
+    typed = {"score": score, "warnings": tuple(fields["warnings"]), "result": KnownRun(*fields["result"])}
+    return FoundRun(**fields | typed)

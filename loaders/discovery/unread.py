@@ -109,11 +109,9 @@ class _Search:
                 yield from self.around(member, (*path, name), name if isinstance(name, str) else key, is_read=is_read)
 
     def _has_usage(self, counts: dict[str, Json], sent: int) -> bool:
-        usage = read_usage(counts)
-        if sent not in self._inputs and not (usage and usage.input_tokens in self._inputs):
+        if sent not in self._inputs and not ((usage := read_usage(counts)) and usage.input_tokens in self._inputs):
             return False
-        has_cache = any("cach" in key.lower() and _has_count(item) for key, item in counts.items())
-        return not has_cache or self._knows_cache
+        return self._knows_cache or not any("cach" in key.lower() and _has_count(item) for key, item in counts.items())
 
     def _call(self, value: dict[str, Json], path: _Path) -> Iterator[_Item]:
         call = mapping(first(value, "toolInvocation", "toolCall", "tool_call", "tool_use")) or value

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import streamlit as st
 
+from steplens.dashboard import streamlit_internals
 from steplens.errors import InputError
 from steplens.links import address
 from steplens.pages.shared import frame, markup
@@ -28,11 +29,11 @@ def render() -> None:
     page = st.navigation(pages, position="hidden")
     st.set_page_config(page_title=f"{page.title} · steplens", layout="wide")
     st.html(_STYLE)
-    page.run()
+    with streamlit_internals.forgetting_old_widgets(), frame.drawing():
+        page.run()
 
 
 def _screen(name: str) -> None:
-    frame.begin()
     run_id = next(iter(st.query_params.get_all("run")), None) if name not in _OF_MANY else None
     bar = st.container(key="bar", horizontal=True, vertical_alignment="center", wrap=False)
     with bar:

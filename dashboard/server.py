@@ -18,7 +18,7 @@ from starlette.responses import FileResponse, JSONResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from steplens.dashboard import app, streamlit_internals
+from steplens.dashboard import allocators, app, streamlit_internals
 from steplens.dashboard.api import assistant, ingest, shares, tables, traces, uploads, viewer
 from steplens.dashboard.middleware.access import Access
 from steplens.dashboard.middleware.assets import Assets
@@ -37,6 +37,7 @@ _HEAVY_MODULES = ("genai_prices", "pandas", "pyarrow", "plotly.graph_objects", "
 
 def run(store: Store, access: Access, listener: socket.socket, model: object = None, max_usd: float = 0) -> None:
     """Serve until the process is told to stop."""
+    allocators.use_one_heap()
     port = listener.getsockname()[1]
     context = Context(store, access.host, port, access.public_url, access.protected, model, max_usd)
     configure(context)

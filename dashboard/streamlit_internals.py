@@ -15,12 +15,14 @@ tests/dashboard/test_streamlit_internals.py has a test for each item. The Python
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import streamlit
 from streamlit import config
+from streamlit.runtime.state import get_session_state
 
 OPTIONS: dict[str, object] = {
     "browser.gatherUsageStats": False,
@@ -59,6 +61,20 @@ def configure() -> None:
             del os.environ[name]
     config.get_config_files = lambda file_name: []
     config.get_config_options(force_reparse=True, options_from_flags=OPTIONS)
+
+
+@contextmanager
+def forgetting_old_widgets() -> Iterator[None]:
+    """Around a whole run of the page. If it ends, drop the callbacks of the widgets that it has not drawn.
+
+    Streamlit keeps those for as long as the session lasts, and with them each run as it was when they were made.
+    """
+    known = get_session_state()._state._new_widget_state.widget_metadata
+    before = dict(known)
+    yield
+    for widget_id, metadata in before.items():
+        if known.get(widget_id) is metadata:
+            known.pop(widget_id, None)
 
 
 def asset_file(path: str) -> Path | None:

@@ -1,5 +1,7 @@
 """What every screen about a run begins with: finding the run, and leaving for another screen."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 from uuid import uuid4
 
@@ -33,10 +35,16 @@ def revisions() -> dict[str, int]:
     return {run_id: revision for run_id, (revision, _) in st.session_state[_OPENED].items()}
 
 
-def begin() -> None:
-    """Start to draw a screen."""
-    st.session_state[_OPENED] = {}
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Around the drawing of a screen. Its session keeps no run afterwards: each has much that was derived from it."""
+    opened: dict[str, tuple[int, Run]] = {}
+    st.session_state[_OPENED] = opened
     address.accept()
+    try:
+        yield
+    finally:
+        opened.clear()
 
 
 def keep_fresh() -> None:

@@ -28,12 +28,12 @@ class Server:
         self.log = Path(log)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._command = [STEPLENS, "serve", "--no-browser", "--port", str(self.port), *map(str, arguments)]
+        self.command = [STEPLENS, "serve", "--no-browser", "--port", str(self.port), *map(str, arguments)]
         self.env = {**os.environ, "STEPLENS_STORE": self.store, **(env or {})}
 
     def start(self):
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(self._command, env=self.env, cwd=self.log.parent, stdout=log, stderr=log)
+            self.process = subprocess.Popen(self.command, env=self.env, cwd=self.log.parent, stdout=log, stderr=log)
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError), closing(HTTPConnection("127.0.0.1", self.port, timeout=10)) as probe:

@@ -58,9 +58,9 @@ def _follow(store: Store, drawn: Stamp, drawn_at: float) -> None:
 
 
 def _draw(store: Store, chosen: Selection) -> None:
-    selection.note_if_behind(store)
+    is_behind = selection.note_if_behind(store)
     if not store.query.count(chosen):
-        if not store.tables.catch_up().waiting:
+        if not is_behind:
             _empty(store)
         return
     report = _report(store, chosen)

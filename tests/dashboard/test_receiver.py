@@ -3,6 +3,8 @@
 import gzip
 import json
 import random
+import subprocess
+import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -35,7 +37,7 @@ from steplens.store.spans import KEPT_SECONDS
 from tests.support import FIXTURES
 from tests.support.agents import ScriptedModel
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
-from tests.support.server import Server
+from tests.support.server import STEPLENS, Server
 from tests.support.spans import Trace, request_of
 from tests.support.tracing import coder, tracing
 from tests.support.waiting import wait_until
@@ -335,3 +337,38 @@ def test_a_real_exporter_gives_what_record_gives_across_a_restart_and_is_followe
         expect(page.locator(".outcome")).to_contain_text("Answered")
     assert restarts[0].result()
     assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.slow
+def test_a_batch_outlasts_a_killed_server_and_no_list_is_empty_in_silence(tmp_path, store_folder):
+    batch = [span for seed in range(300) for span in Trace(seed).turn(2).spans]
+    with Server(store_folder, tmp_path / "log") as server:
+        assert requests.post(f"{server.url}/v1/traces", json=request_of(batch), timeout=60).json() == {}
+        server.process.kill()
+    assert Store().spans.without_runs() > 200
+    listed = subprocess.run([STEPLENS, "list"], capture_output=True, text=True, check=True)
+    assert "received traces must still be read" in listed.stderr
+    with Server(store_folder, tmp_path / "log"):
+        wait_until(lambda: not Store().spans.backlog())
+    assert Store().query.count() == 300
+
+
+@pytest.mark.slow
+def test_pages_say_that_traces_are_waiting(page, tmp_path, store_folder):
+    """The traces are stored as by another server, and this one's receiver is kept from them."""
+    server = Server(store_folder, tmp_path / "log")
+    idle = (
+        "from steplens.dashboard.receiver import Receiver; Receiver.follow = id; from steplens.cli import main; main()"
+    )
+    server.command[:1] = sys.executable, "-c", idle
+    endpoint = Endpoint()
+    endpoint.post(json=request_of(span for seed in range(6) for span in Trace(seed).turn(2).spans))
+    with server:
+        for screen in ("report", ""):
+            page.goto(f"{server.url}/{screen}")
+            expect(page.get_by_text("6 received traces must still be read")).to_be_visible()
+            page.locator("[data-test-script-state=notRunning] .st-key-bar").wait_for()
+            expect(page.get_by_text("Drop in a folder of them")).to_have_count(0)
+        endpoint.receiver.catch_up()
+        expect(page.get_by_text("Check the stock of branch")).to_have_count(6)
+        expect(page.get_by_text("must still be read")).to_have_count(0)

@@ -2,6 +2,7 @@
 
 import time
 from base64 import b64encode
+from functools import partial
 from statistics import mean, median
 
 import psutil
@@ -13,8 +14,8 @@ from steplens.store import Store
 from tests.support.server import Server
 from tests.support.spans import Trace, request_of
 
-SHORT, LONG, TIMED = 100, 1000, 40
-"""Calls in the two traces, and how many more spans each gets: those of calls and of their tools, in turn."""
+SHORT, LONG, TIMED = 100, 1000, 24
+"""Calls in the two traces, and about how many spans each figure is of: those of calls and of their tools, in turn."""
 TRACES, CALLS = 512, 3
 WINDOW = 6
 
@@ -23,11 +24,9 @@ def measure(folder):
     with Server(folder / "store", folder / "log") as server, Store(server.store) as store, requests.Session() as http:
         http.trust_env = False
         client = _Client(server, store, http)
-        return [
-            *_one_more(client, WINDOW, f"prompts of {WINDOW + 2} messages"),
-            *_one_more(client, None, "prompts with the whole history"),
-            _batch(client),
-        ]
+        yield from _one_more(client, WINDOW, f"prompts of {WINDOW + 2} messages")
+        yield _batch(client)
+        yield from _one_more(client, None, "prompts with the whole history")
 
 
 class _Client:
@@ -77,7 +76,7 @@ def _timed(client, body, then):
     cpu, began = client.cpu_seconds(), time.perf_counter()
     client.send(body)
     acknowledged = time.perf_counter() - began
-    client.wait_until_built(0.001)
+    client.wait_until_built(0.002)
     stored = time.perf_counter() - began
     then()
     ended = time.perf_counter() - began
@@ -88,14 +87,16 @@ def _timed(client, body, then):
 def _one_more(client, window, prompts):
     """The two traces get their spans in turn. A page follows them for the later spans."""
     begun = {calls: _begun(client, calls, window) for calls in (SHORT, LONG)}
+    for run_id, bodies in begun.values():  # The first after a whole build also picks the excerpt.
+        _timed(client, bodies.pop(0), partial(client.follow, run_id))
     alone, followed, sizes = ({calls: [] for calls in begun} for _ in range(3))
-    for place in range(2 * TIMED - 2):
+    for place in range(2 * TIMED - 3):
         for calls, (run_id, bodies) in begun.items():
             sizes[calls].append(len(bodies[place]))
             if place < TIMED:
                 alone[calls].append(_timed(client, bodies[place], lambda: None))
             else:
-                followed[calls].append(_timed(client, bodies[place], lambda run_id=run_id: client.follow(run_id)))
+                followed[calls].append(_timed(client, bodies[place], partial(client.follow, run_id)))
     for calls, (run_id, _) in begun.items():
         assert len(client.store.get(run_id).actions) == calls + TIMED - 1
 

@@ -10,7 +10,7 @@ from steplens.errors import MAX_DEPTH
 from steplens.loaders.formats.shared.loose import dig, items
 from steplens.loaders.formats.spans.runs import NO_AGENT_SPAN, run_of
 from steplens.loaders.formats.spans.span import Span
-from steplens.loaders.formats.spans.stretches import Stretch, runs_of, stretches_of
+from steplens.loaders.formats.spans.stretches import Readers, Stretch, runs_of, stretches_of
 from steplens.loaders.formats.spans.tree import traces
 from steplens.model import Action, Run, Step, Task
 from steplens.store import Store, child_id
@@ -26,11 +26,13 @@ class Outline(NamedTuple):
     spans: list[Span]
     roots: list[Span]
     stretches: list[Stretch]
+    readers: Readers
 
 
-def outline_of(spans: list[Span]) -> Outline:
+def outline_of(spans: list[Span], readers: Readers | None = None) -> Outline:
     roots = traces(sorted(spans, key=lambda span: span.id))
-    return Outline(spans, roots, stretches_of(roots))
+    readers = readers or Readers()
+    return Outline(spans, roots, stretches_of(roots, readers), readers)
 
 
 def runs_in(outline: Outline, joined: Iterable[list[_Key]] | None, *, is_quiet: bool) -> list[Run]:

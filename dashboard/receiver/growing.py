@@ -78,7 +78,7 @@ class GrowingRun:
         return Growth(records, self._hash_change(before, after, spans))
 
     def _read(self) -> _Reading:
-        return _reading_of(outline_of(self._excerpt.spans))
+        return _reading_of(outline_of(self._excerpt.spans, self._reading.outline.readers))
 
     def _shorten(self) -> None:
         """Leave more out, and check that the excerpt still gives the run's facts and its end."""

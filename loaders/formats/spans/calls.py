@@ -79,7 +79,7 @@ class CallReader:
     """Reads LLM spans. Every prompt repeats the one before it, so each distinct message is read once."""
 
     def __init__(self) -> None:
-        self._texts: dict[int, str] = {}
+        self._texts: dict[int, tuple[Json, str]] = {}
         """By a written message's identity, since spans from a log share theirs."""
         self._read: dict[tuple[str, bool], tuple[list[Entry], list[Message]]] = {}
 
@@ -105,8 +105,8 @@ class CallReader:
 
     def _messages(self, written: Json, is_smolagents: bool) -> tuple[list[Entry], list[Message]]:
         if id(written) not in self._texts:
-            self._texts[id(written)] = sys.intern(as_text(written))
-        key = self._texts[id(written)], is_smolagents
+            self._texts[id(written)] = written, sys.intern(as_text(written))
+        key = self._texts[id(written)][1], is_smolagents
         if key not in self._read:
             entries = entries_of([written])
             entries = smolagents.reread(entries) if is_smolagents else entries

@@ -1,7 +1,7 @@
 """Traces as stretches of conversations, and those as the invocations of each run."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile, zip_longest
 
 from steplens.loaders.formats.spans.fingerprints import Fingerprinter
@@ -22,8 +22,17 @@ class Stretch:
     """With only the provider's library instrumented, every call is a trace of its own."""
 
 
-def stretches_of(traces: list[Span]) -> list[Stretch]:
-    outliner, fingerprinter = Outliner(), Fingerprinter()
+@dataclass(frozen=True, slots=True)
+class Readers:
+    """They remember each message, so whoever reads the same spans again does well to keep them."""
+
+    outliner: Outliner = field(default_factory=Outliner)
+    fingerprinter: Fingerprinter = field(default_factory=Fingerprinter)
+
+
+def stretches_of(traces: list[Span], readers: Readers | None = None) -> list[Stretch]:
+    readers = readers or Readers()
+    outliner, fingerprinter = readers.outliner, readers.fingerprinter
     stretches = []
     for trace in (part for whole in traces for part in _split_after_crash(whole)):
         tops = [span for span in trace.children if span.kind or span.children]

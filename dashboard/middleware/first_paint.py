@@ -1,7 +1,8 @@
 """Paints a link to the timeline before Streamlit has started, which takes it seconds on an empty cache.
 
 The answer is Streamlit's own page with the viewer and the wanted step added. The viewer works at once, under a
-still picture of the top bar, and moves into the Streamlit page when that is ready.
+still picture of the top bar, and moves into the Streamlit page when that is ready. A link to the Report uses
+that time to read its runs.
 """
 
 from importlib.resources import files
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from steplens.dashboard.api.responses import respond
 from steplens.dashboard.api.viewer import opening
 from steplens.dashboard.app import tabs
+from steplens.dashboard.middleware.head_start import read_ahead
 from steplens.dashboard.streamlit_internals import start_page
 from steplens.errors import InputError
 from steplens.store import Store
@@ -31,6 +33,8 @@ class FirstPaint:
         app = self._app
         if scope.get("method") == "GET" and scope["path"] == "/timeline":
             app = await run_in_threadpool(self._painted, Request(scope))
+        elif scope.get("method") == "GET" and scope["path"] == "/report":
+            await run_in_threadpool(read_ahead, Request(scope))
         await app(scope, receive, send)
 
     def _painted(self, request: Request) -> ASGIApp:

@@ -14,7 +14,7 @@ from steplens.pages.shared.markup import Node, el
 from steplens.pages.shared.paging import page_of
 from steplens.reporting.answers import answer_table, with_answer
 from steplens.sets.answers import Answer, Question, Tally, tallies
-from steplens.sets.columns import RunColumns, column_row
+from steplens.sets.columns import columns_of
 from steplens.sets.scores import score_word
 from steplens.sets.summary import RunSummary
 from steplens.text import plural
@@ -52,7 +52,7 @@ def _counts(scope: Scope, tally: Tally, runs: Mapping[str, RunSummary]) -> list[
     def link(label: str) -> Node:
         return markup.link(links.address("", **with_answer(scope.filters, tally.question.name, label)), label)
 
-    columns = RunColumns([column_row(runs[answer.run_id]) for answer in tally.answers])
+    columns = columns_of([runs[answer.run_id] for answer in tally.answers])
     return [el("p", tally.sentence(len(runs))), *answer_table(tally, columns, link)]
 
 

@@ -55,8 +55,14 @@ def configure(context: Context) -> None:
 
 def current() -> Context:
     """As the person who looks at the page may use it. A reader gets no model, and a store that can't be written."""
+    has_browser = get_script_run_ctx(suppress_warning=True)
+    return of_caller(st.context.headers.get(CALLER_HEADER) if has_browser else None)
+
+
+def of_caller(header: str | None) -> Context:
+    """As `current`, for a request with this `CALLER_HEADER`."""
     server = _configured[0]
-    caller = _caller(server)
+    caller = _caller(server, header)
     server = replace(server, caller=caller, protected=server.protected or caller.name is not None)
     if server.can_edit:
         return server
@@ -64,9 +70,9 @@ def current() -> Context:
     return replace(server, store=store, jobs=jobs, model=None)
 
 
-def _caller(server: Context) -> Caller:
+def _caller(server: Context, header: str | None) -> Caller:
     """A page that still runs after its browser has left has no headers."""
-    if get_script_run_ctx(suppress_warning=True) and (header := st.context.headers.get(CALLER_HEADER)):
+    if header:
         return Caller(**json.loads(header))
     return Caller("reader") if server.protected or server.store.tokens.exist() else _EDITOR
 

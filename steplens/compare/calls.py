@@ -68,7 +68,7 @@ def first_difference(
     left: Sequence[CallKey], right: Sequence[CallKey], ignored: Container[str] = ()
 ) -> CallDifference | None:
     """None if both made the same calls in the same order, apart from those of the `ignored` tools."""
-    sides = ([key for key in side if key.tool not in ignored] for side in (left, right))
+    sides = ((key for key in side if key.tool not in ignored) for side in (left, right))
     for shared, (ours, theirs) in enumerate(zip_longest(*sides)):
         if ours is None or theirs is None or (ours.tool, ours.digest) != (theirs.tool, theirs.digest):
             return CallDifference(ours, theirs, shared)

@@ -10,7 +10,7 @@ import numpy as np
 
 from steplens.findings.causes import merged_message
 from steplens.reporting.lazy import LazyList
-from steplens.sets.columns import Buckets, Column, Places, RunColumns, numbered, transposed
+from steplens.sets.columns import Buckets, Column, Places, RunColumns, numbered
 from steplens.sets.rows import CauseRow
 from steplens.sets.statistics import LEVEL, excess_chance
 
@@ -66,17 +66,16 @@ class Cause:
 
 
 def causes_of(
-    rows: Sequence[Sequence[Any]], runs: RunColumns, group: Column, names: Sequence[str]
+    columns: Sequence[Sequence[Any]], runs: RunColumns, group: Column, names: Sequence[str]
 ) -> tuple[list[Cause], Column]:
     """Those that go with failing first, then by runs affected, and whether each run has any.
 
-    The rows are `ReportSource.cause_rows`, and `group` has each run's place in `names`.
+    The columns are `ReportSource.causes`, and `group` has each run's place in `names`.
     """
     has_cause = np.zeros(len(runs), bool)
-    if not rows:
+    if not columns[0]:
         return [], has_cause
-    fields = ("run_id", *CauseRow._fields)
-    row = dict(zip(fields, transposed(rows, len(fields)), strict=True))
+    row = dict(zip(("run_id", *CauseRow._fields), columns, strict=True))
     place = runs.find(row["run_id"])
     kept = np.flatnonzero(place >= 0)
     kept = kept[np.argsort(place[kept], kind="stable")]

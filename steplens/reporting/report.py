@@ -20,7 +20,7 @@ from steplens.reporting.tasks import KINDS, TaskKind, TaskSums, TaskTrials, task
 from steplens.reporting.titles import Titles
 from steplens.reporting.tools import ToolTotal, tool_totals
 from steplens.sets.answers import Tally
-from steplens.sets.columns import Buckets, Column, Places, RunColumns
+from steplens.sets.columns import Buckets, Column, RunColumns
 from steplens.sets.summary import MOST_GROUPS, RunSummary
 from steplens.text import one_line
 
@@ -47,8 +47,6 @@ class Report:
     """Each group's runs."""
     by_task: TaskSums
     """All runs."""
-    by_reason: Mapping[tuple[str, str], Places]
-    """The failed runs, by the kind of their reason and its tool."""
     titles: Titles
     by: str | None
     period: str | None
@@ -147,7 +145,7 @@ def report(
         raise InputError(f"No group is called {one_line(baseline, 60)!r}. The groups are: {_listed(split)}.")
     is_compared = len(groups) > 1 and (baseline is not None or all(own.question.name != by for own in answers))
     baseline = (baseline or grouping.default_baseline(groups)) if is_compared else None
-    causes, has_cause = causes_of(source.cause_rows(), runs, group, names)
+    causes, has_cause = causes_of(source.causes, runs, group, names)
     sizes = {own.name: own.runs for own in groups}
     pairs = [grouping.compare(name, baseline, split) for name in split if baseline not in (None, name) and baseline]
     distortions = _distortions(sorted(causes, key=lambda cause: -len(cause.hits)), sizes)
@@ -157,7 +155,6 @@ def report(
         group=group,
         members=split,
         by_task=by_task,
-        by_reason=source.by_reason(),
         titles=Titles(source),
         by=by,
         period=period,
@@ -171,7 +168,7 @@ def report(
         causes=tuple(causes),
         distortions=tuple(own for own in distortions if is_compared or own.group is None),
         error_coverage=error_coverage(runs, has_cause),
-        tools=tool_totals(source.tool_sums()),
+        tools=tool_totals(source.tool_sums),
         answers=tuple(answers),
     )
 
@@ -202,7 +199,7 @@ def _by_period(day: Column, days: Sequence[date | None], period: str) -> tuple[C
     return group, split
 
 
-def _checked_label(label: str, values: dict[str, set[str]]) -> str | None:
+def _checked_label(label: str, values: dict[str, dict[str, str]]) -> str | None:
     if label and label not in values:
         raise InputError(f"No run has the label {one_line(label, 60)!r}. Their labels are: {_listed(values)}.")
     if label and len(values[label]) > MOST_GROUPS:

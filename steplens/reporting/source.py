@@ -9,19 +9,19 @@ import numpy as np
 from steplens.accounting.totals import known_sum
 from steplens.findings.finding import Finding
 from steplens.findings.reasons import UNEXPLAINED
-from steplens.sets.columns import Places, RunColumns, column_row
-from steplens.sets.rows import ToolRow, grouped
+from steplens.sets.columns import Places, RunColumns, columns_of
+from steplens.sets.rows import CauseRow, ToolRow, grouped, transposed
 from steplens.sets.summary import RunRows, RunSummary
 
 
 class ReportSource(Protocol):
     runs: RunColumns
-
-    def cause_rows(self) -> Sequence[Sequence[Any]]:
-        """Each has a run's id, and then the fields of `CauseRow`."""
-
-    def tool_sums(self) -> Sequence[Sequence[Any]]:
-        """Each has the fields of `ToolTotal`."""
+    causes: list[list[Any]]
+    """Columns: the run's id, and then the fields of `CauseRow`."""
+    tool_sums: Sequence[Sequence[Any]]
+    """Each has the fields of `ToolTotal`."""
+    by_reason: dict[tuple[str, str], Places]
+    """The runs with the score 0, by the kind of their reason and the tool that it concerns, if any."""
 
     def tool_uses(self, name: str) -> list[tuple[str, ToolRow]]:
         """The rows of a tool or program, each after its run's id and in that order."""
@@ -33,21 +33,19 @@ class ReportSource(Protocol):
     def reasons(self, run_ids: Sequence[str]) -> dict[str, Finding]:
         """Of those failed runs that have one."""
 
-    def by_reason(self) -> dict[tuple[str, str], Places]:
-        """The runs with the score 0, by the kind of their reason and the tool that it concerns, if any."""
-
 
 class GivenSource:
     """A `ReportSource` on rows in memory."""
 
     def __init__(self, rows: Iterable[RunRows]) -> None:
         self._rows = {own.summary.id: own for own in sorted(rows, key=lambda own: own.summary.id)}
-        self.runs = RunColumns([column_row(own.summary, own.whole_title) for own in self._rows.values()])
+        self.runs = columns_of(self.summaries(list(self._rows)), self.whole_titles(list(self._rows)))
+        causes = ((run_id, *row) for run_id, own in self._rows.items() for row in own.causes)
+        self.causes = transposed(causes, 1 + len(CauseRow._fields))
+        self.tool_sums = self._tool_sums()
+        self.by_reason = self._by_reason()
 
-    def cause_rows(self) -> Sequence[Sequence[Any]]:
-        return [(run_id, *row) for run_id, own in self._rows.items() for row in own.causes]
-
-    def tool_sums(self) -> Sequence[Sequence[Any]]:
+    def _tool_sums(self) -> Sequence[Sequence[Any]]:
         by_tool = grouped((row for own in self._rows.values() for row in own.tools), lambda row: row[:2])
         counts = ("calls", "failures", "unchecked", "tokens", "sent_tokens")
         return [
@@ -73,7 +71,7 @@ class GivenSource:
     def reasons(self, run_ids: Sequence[str]) -> dict[str, Finding]:
         return {run_id: reason for run_id in run_ids if (reason := self._rows[run_id].reason)}
 
-    def by_reason(self) -> dict[tuple[str, str], Places]:
+    def _by_reason(self) -> dict[tuple[str, str], Places]:
         found = defaultdict(list)
         for place, own in enumerate(self._rows.values()):
             if own.summary.score == 0:

@@ -10,13 +10,13 @@ from steplens.reporting.source import ReportSource
 from steplens.reporting.stored_evaluations import with_evaluations
 from steplens.sets.answers import tallies
 from steplens.store import Selection, Store
-from steplens.store.report_source import StoredSource
+from steplens.store.report_source import stored_source
 
 
 def stored_report(store: Store, chosen: Selection, by: str | None, baseline: str | None, offset: float = 0) -> Report:
     made = store.tables.remembered(
         ("report", chosen, by, baseline, offset),
-        lambda: report_with_answers(store, StoredSource(store, chosen), by, baseline, offset),
+        lambda: report_with_answers(store, stored_source(store, chosen), by, baseline, offset),
     )
     return with_checks(made, store, chosen.grade)
 

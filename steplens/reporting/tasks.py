@@ -5,7 +5,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -82,12 +83,11 @@ class TaskTrials(NamedTuple):
     key: str
     name: str | None
     """The key, unless it is one run without a task."""
+    first_id: str
+    runs: Sequence[TaskRun]
+    """Group after group, in the order in which they were run."""
     trials: Mapping[str, Sequence[TaskRun]]
-    """By group, in the order in which they were run."""
-
-    @property
-    def first(self) -> TaskRun:
-        return next(iter(self.trials.values()))[0]
+    """The same by group."""
 
 
 def task_list(sums: TaskSums, group: Column, names: Sequence[str], only: Column | None = None) -> Sequence[TaskTrials]:
@@ -107,18 +107,37 @@ def task_list(sums: TaskSums, group: Column, names: Sequence[str], only: Column 
         keys = [runs.task_keys[task] for task in sums.task[tasks[start:end]].tolist()]
         tied = zip(rank[start:end].tolist(), map(natural_order, keys), keys, tasks[start:end].tolist(), strict=True)
         ordered = heapq.nsmallest(part.stop - start, tied)[part.start - start :: part.step]
-        return [_task(runs, key, sums.trials[task], group, names) for *_, key, task in ordered]
+        return [_task(runs, key, in_order(sums.trials[task]), group, names) for *_, key, task in ordered]
+
+    @cache
+    def trial_order() -> Column:
+        return np.stack([np.nan_to_num(runs["started"]), _trial_ranks(runs), group])
+
+    def in_order(places: Places) -> Places:
+        return places[np.lexsort(trial_order()[:, places])]
 
     return LazyList(len(tasks), make)
 
 
-def _task(runs: RunColumns, key: str, places: Places, group: Column, names: Sequence[str]) -> TaskTrials:
-    def order(place: int) -> tuple[int, list[str | int], float]:
-        labels, started = runs.labels_at(place), float(runs["started"][place])
-        number = next((labels[label] for label in _TRIAL_LABELS if label in labels), "")
-        return int(group[place]), natural_order(number), 0 if math.isnan(started) else started
+def _trial_ranks(runs: RunColumns) -> Column:
+    """Each run's place in the natural order of trials' numbers, by the first label that gives it one."""
+    labels = [runs.label(key) for key in reversed(_TRIAL_LABELS) if key in runs.label_values]
+    orders = {value: tuple(natural_order(value or "")) for _, values in labels for value in values}
+    places = {order: place for place, order in enumerate(sorted({("",), *orders.values()}))}
+    ranks = np.zeros(len(runs), int)
+    for numbers, values in labels:
+        own = np.array([-1 if value is None else places[orders[value]] for value in values])[numbers]
+        ranks = np.where(own < 0, ranks, own)
+    return ranks
 
-    trials: dict[str, list[TaskRun]] = {}
-    for place in sorted(places.tolist(), key=order):
-        trials.setdefault(names[group[place]], []).append(TaskRun(str(runs.ids[place]), runs.score_at(place)))
-    return TaskTrials(key, runs.task_at(places[0]), trials)
+
+def _task(runs: RunColumns, key: str, places: Places, group: Column, names: Sequence[str]) -> TaskTrials:
+    def listed(own: Places) -> Sequence[TaskRun]:
+        return LazyList(len(own), lambda part: [TaskRun(runs.ids[at], runs.score_at(at)) for at in own[part].tolist()])
+
+    sizes = Counter(group[places].tolist())
+    ends = accumulate(sizes.values())
+    trials = {
+        names[own]: listed(places[end - size : end]) for (own, size), end in zip(sizes.items(), ends, strict=True)
+    }
+    return TaskTrials(key, runs.task_at(places[0]), runs.ids[places[0]], listed(places), trials)

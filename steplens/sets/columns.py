@@ -1,20 +1,20 @@
 """Many runs as NumPy arrays, with a place in each for every run."""
 
 import copy
-import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import chain, count, pairwise
+from itertools import count, pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from steplens.model.grading import STATED_RULES
+from steplens.model.ids import TOP_ID
 from steplens.sets.packed_row import FORMATS, packed_row
+from steplens.sets.rows import transposed
 from steplens.sets.summary import RunSummary
 
 Column = NDArray[Any]
@@ -25,28 +25,33 @@ STATED_CODES = {rule: code for code, rule in enumerate(STATED_RULES, 1)}
 """What the column `stated` has for a score with this rule. For any other it has 0."""
 
 _K = TypeVar("_K", bound=Hashable)
+_TOP_IDS = re.compile(f"{TOP_ID.pattern}(?:\n{TOP_ID.pattern})*+")
 _PACKED = np.dtype([(name, f"<{code}") for name, code in FORMATS.items()])
 
 
 class ColumnRow(NamedTuple):
     id: str
     task: str | None
-    labels: str
-    """As JSON."""
     score: float | None
     stated: int
     packed: bytes
 
 
-def column_row(run: RunSummary, whole_title: str = "") -> ColumnRow:
-    stated = STATED_CODES.get(run.score_rule or "", 0)
-    return ColumnRow(run.id, run.task, json.dumps(run.labels), run.score, stated, packed_row(run, whole_title))
+def columns_of(runs: Sequence[RunSummary], whole_titles: Mapping[str, str] | None = None) -> "RunColumns":
+    rows = []
+    for run in runs:
+        packed = packed_row(run, whole_titles[run.id] if whole_titles else "")
+        rows.append(ColumnRow(run.id, run.task, run.score, STATED_CODES.get(run.score_rule or "", 0), packed))
+    return RunColumns(transposed(rows, len(ColumnRow._fields)), label_rows({run.id: run.labels for run in runs}))
 
 
-def transposed(rows: Sequence[Sequence[Any]], width: int) -> list[list[Any]]:
-    """`zip` would make an iterator for every row."""
-    values = list(chain.from_iterable(rows))
-    return [values[field::width] for field in range(width)]
+def label_rows(labels: Mapping[str, Mapping[str, str]]) -> list[tuple[str, str, str]]:
+    """From each run's labels, each key and value with the ids of the runs that have it, one a line."""
+    ids = defaultdict(list)
+    for run_id, own in labels.items():
+        for label in own.items():
+            ids[label].append(run_id)
+    return [(key, value, "\n".join(own)) for (key, value), own in ids.items()]
 
 
 def numbered(values: Iterable[_K]) -> tuple[Column, list[_K]]:
@@ -67,22 +72,24 @@ def combined(*columns: Column) -> Column:
 class RunColumns:
     """The runs are in the order of their ids, however they came. An unknown figure is NaN."""
 
-    def __init__(self, rows: Sequence[Sequence[Any]]) -> None:
-        """Each row has the fields of `ColumnRow`."""
-        ids, tasks, labels, scores, stated, packed = transposed(rows, len(ColumnRow._fields))
-        unsorted = np.array(ids, str)
-        order = np.argsort(unsorted)
-        self.ids: Column = unsorted[order]
+    def __init__(self, columns: Sequence[list[Any]], labels: Iterable[Sequence[str]]) -> None:
+        """The columns are the fields of `ColumnRow`, and `labels` are as `label_rows` gives them."""
+        ids, tasks, scores, stated, packed = columns
+        keys = _keys("\n".join(ids))
+        order = np.argsort(keys)
+        self._keys = keys[order]
+        self.ids: Column = np.array(ids, object)[order]
         self.all: Places = np.arange(len(ids))
         self.score: Column = np.array(scores, float)[order]
         self.stated: Column = np.array(stated, int)[order]
         self.has_task: Column = np.fromiter(map(bool, tasks), bool)[order]
-        numbers, self.task_keys = numbered([task or run_id for task, run_id in zip(tasks, ids, strict=True)])
+        for place in order[~self.has_task].tolist():
+            tasks[place] = ids[place]
+        numbers, self.task_keys = numbered(tasks)
         self.task: Column = numbers[order]
         """A place in `task_keys`."""
-        numbers, texts = numbered(labels)
-        self._label_set = numbers[order]
-        self._label_sets: list[dict[str, str]] = list(map(orjson.loads, texts))
+        self.label_values = _by_key(labels)
+        """By key, in order, the values that each label has. Each leads to the ids of its runs, one a line."""
         self._labels: dict[str, tuple[Column, list[str | None]]] = {}
         figures = np.frombuffer(b"".join(packed), _PACKED).take(order)
         self._figures = {name: figures[name].copy() for name in FORMATS}
@@ -100,11 +107,16 @@ class RunColumns:
 
     def find(self, ids: Sequence[str]) -> Places:
         """The place of each id, or -1."""
-        wanted = np.array(ids, str)
-        if not len(self):
+        return self._find("\n".join(ids))
+
+    def _find(self, ids: str) -> Places:
+        known, wanted = self._keys, _keys(ids)
+        if not len(known) or not len(wanted):
             return np.full(len(wanted), -1)
-        places = np.searchsorted(self.ids, wanted).clip(max=len(self) - 1)
-        return np.where(self.ids[places] == wanted, places, -1)
+        if known.dtype.kind != wanted.dtype.kind:
+            known, wanted = self.ids.astype(str), np.array(ids.split("\n"))
+        places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+        return np.where(known[places] == wanted, places, -1)
 
     def places(self, ids: Sequence[str]) -> Places:
         """Of those of the runs that are here, in order."""
@@ -118,35 +130,38 @@ class RunColumns:
         score = float(self.score[place])
         return None if math.isnan(score) else score
 
-    def labels_at(self, place: int) -> dict[str, str]:
-        labels: dict[str, str] = self._label_sets[self._label_set[place]]
-        return labels
-
-    @cached_property
-    def label_values(self) -> dict[str, set[str]]:
-        """The values that each label has, in the order of the keys."""
-        values: dict[str, set[str]] = {key: set() for key in sorted(set(chain.from_iterable(self._label_sets)))}
-        for labels in self._label_sets:
-            for key, value in labels.items():
-                values[key].add(value)
-        return values
-
     def label(self, key: str) -> tuple[Column, list[str | None]]:
-        """Each run's value as a place in the list of values, which has None for the runs without the label."""
+        """Each run's value as a place in the list of values, which ends with None if some runs lack the label."""
         if key not in self._labels:
-            numbers, values = numbered([labels.get(key) for labels in self._label_sets])
-            self._labels[key] = numbers[self._label_set], values
+            runs = self.label_values.get(key, {})
+            sizes = [ids.count("\n") + 1 for ids in runs.values()]
+            numbers = np.full(len(self), 0 if sizes == [len(self)] else len(runs))
+            if runs and sizes != [len(self)]:
+                numbers[self._find("\n".join(runs.values()))] = np.repeat(np.arange(len(runs)), sizes)
+            self._labels[key] = numbers, [*runs, None] if sum(sizes) < len(self) else [*runs]
         return self._labels[key]
 
     def relabelled(self, without: set[str], given: Mapping[str, Mapping[str, str]]) -> Self:
-        """With some labels taken off all runs, and others given by id."""
+        """With some labels taken off all runs, and some of those given anew by id."""
         changed = copy.copy(self)
-        vars(changed).pop("label_values", None)
-        changed._labels, changed._label_set = {}, self.all
-        kept = [{key: value for key, value in own.items() if key not in without} for own in self._label_sets]
-        runs = zip(self.ids.tolist(), self._label_set.tolist(), strict=True)
-        changed._label_sets = [{**kept[own], **given[run_id]} if run_id in given else kept[own] for run_id, own in runs]
+        kept = {key: values for key, values in self.label_values.items() if key not in without}
+        added = _by_key(label_rows({run_id: given[run_id] for run_id in self.ids_at(self.places(list(given)))}))
+        changed.label_values, changed._labels = dict(sorted((kept | added).items())), {}
         return changed
+
+
+def _keys(ids: str) -> Column:
+    """What sorts as these ids do, which are one a line. Numbers sort and are found ten times as fast as text."""
+    if _TOP_IDS.fullmatch(ids):
+        return np.frombuffer(bytes.fromhex(ids), ">u8").astype(np.uint64)
+    return np.array(ids.split("\n") if ids else [], str)
+
+
+def _by_key(labels: Iterable[Sequence[str]]) -> dict[str, dict[str, str]]:
+    found: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for key, value, ids in labels:
+        found[key][value] = ids
+    return dict(sorted(found.items()))
 
 
 class Buckets:

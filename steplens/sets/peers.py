@@ -6,6 +6,7 @@ Files and the store both come here with the whole of each eval, so no filter cha
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from steplens.compare.calls import CallDifference, first_difference
@@ -50,9 +51,13 @@ class ComparedRuns(NamedTuple):
     runs: int = 1
 
 
-class _PassingTrial(NamedTuple):
-    run: EvalRun
-    work: Work
+class _PassingTrial:
+    def __init__(self, run: EvalRun) -> None:
+        self.run = run
+
+    @cached_property
+    def work(self) -> Work:
+        return work_in(self.run.clues)
 
 
 def explain_all(runs: Sequence[EvalRun]) -> dict[str, Explanation]:
@@ -97,7 +102,7 @@ class _PassingTrials:
             return None
         if task not in self._trials:
             passing = self._passing[task][:MOST_TRIALS]
-            self._trials[task] = [_PassingTrial(other, work_in(other.clues)) for other in passing]
+            self._trials[task] = list(map(_PassingTrial, passing))
         harmless = {tool for tool, argument in learnt.harmless if not argument}
         return _difference(run, self._trials[task], harmless)
 
@@ -114,7 +119,8 @@ def learn_tools(runs: Sequence[ComparedRuns]) -> Peers:
             if have_passed:
                 compared[tool] += number
                 expecting[tool] += number if is_expected else 0
-                departing.update({(tool, argument): number for argument in departures})
+                for argument in departures:
+                    departing[tool, argument] += number
     harmless = [
         (tool, argument)
         for (tool, argument), number in departing.items()
@@ -134,11 +140,13 @@ def _difference(run: EvalRun, trials: Sequence[_PassingTrial], harmless: Collect
     if work.states_expected:
         return None
 
-    def likeness(trial: _PassingTrial) -> tuple[int, int]:
+    def shared_calls(trial: _PassingTrial) -> int:
         found = first_difference(work.calls, trial.work.calls, harmless)
-        return len(run.labels.items() & trial.run.labels.items()), found.shared if found else len(work.calls) + 1
+        return found.shared if found else len(work.calls) + 1
 
-    other = max(trials, key=likeness)
+    by_labels = grouped(trials, lambda trial: len(run.labels.items() & trial.run.labels.items()))
+    nearest = by_labels[max(by_labels)]
+    other = max(nearest, key=shared_calls) if len(nearest) > 1 else nearest[0]
     if work.files and other.work.files:
         return _patch_difference(work, other)
     found = first_difference(work.calls, other.work.calls, harmless)

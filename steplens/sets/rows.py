@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 _K = TypeVar("_K")
 _T = TypeVar("_T")
@@ -92,6 +93,12 @@ class ClueRow(NamedTuple):
     """Its `Work`. Empty if its steps are unknown."""
     findings: str = "[]"
     """Its `clues`."""
+
+
+def transposed(rows: Iterable[Iterable[Any]], width: int) -> list[list[Any]]:
+    """The columns. Unlike `zip`, it keeps no row."""
+    values = list(chain.from_iterable(rows))
+    return [values[field::width] for field in range(width)]
 
 
 def grouped(items: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]:

@@ -21,9 +21,9 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Engine,
-    Executable,
     Integer,
     QueuePool,
+    Select,
     StaticPool,
     Table,
     Text,
@@ -40,6 +40,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from steplens.errors import InputError
 from steplens.files import STORE_FILE, chosen_store
 from steplens.model import Json
+from steplens.sets.rows import transposed
 from steplens.store import forks, schema, search_index, tables, totals
 from steplens.store.text import DamagedText
 from steplens.text import clean, one_line
@@ -130,11 +131,13 @@ class Database:
                 connection.execute(_COUNT_CHANGE)
                 totals.write_pending(connection)
 
-    def plain_rows(self, query: Executable) -> Sequence[Sequence[Any]]:
-        """As the driver gives them, which for many rows is a third quicker. A boolean may be 0 or 1."""
+    def columns(self, *queries: "Select[*tuple[Any, ...]]") -> list[list[list[Any]]]:
+        """Each query's columns, all of one moment. For speed no row is kept or converted: a boolean may be 0 or 1."""
         with self.reading() as connection:
+            if not self.in_memory:
+                self.freeze(connection)
             try:
-                return connection.execute(query).cursor.fetchall()
+                return [transposed(connection.execute(query).cursor, len(query.selected_columns)) for query in queries]
             except connection.dialect.loaded_dbapi.Error as error:
                 raise self._unusable(error) from error
 

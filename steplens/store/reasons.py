@@ -2,11 +2,12 @@
 of the eval can change it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, case, select
+from sqlalchemy import ColumnElement, select
 
 from steplens.findings.finding import Finding
 from steplens.findings.reasons import NO_PEERS, UNEXPLAINED, Peers, has_passed, reasons
@@ -14,23 +15,16 @@ from steplens.model import Run
 from steplens.model.expected import expected_of
 from steplens.model.grading import Grade
 from steplens.sets.clues import clues_in
-from steplens.sets.columns import STATED_CODES, Buckets, Places, RunColumns, combined
+from steplens.sets.columns import Buckets, Places, RunColumns, combined
 from steplens.sets.peers import MOST_TRIALS, ComparedRuns, EvalRun, Explanation, explain, learn_tools
 from steplens.sets.rows import ClueRow
+from steplens.store.columns import read_columns
 from steplens.store.database import Database
 from steplens.store.refresh import DerivedTables
 from steplens.store.selection import Selection
-from steplens.store.tables import clues, figures
+from steplens.store.tables import clues, figures, labels_in
 
 _RUN = figures.c
-
-
-def read_columns(db: Database, conditions: Iterable[ColumnElement[bool]], grade: Grade | None) -> RunColumns:
-    """The runs whose `figures` meet the conditions."""
-    graded = Selection(grade=grade).graded()
-    stated = case(STATED_CODES, value=graded["score_rule"], else_=0)
-    query = select(*_RUN["run_id", "task", "labels"], graded["score"], stated, _RUN.packed)
-    return RunColumns(db.plain_rows(query.where(*conditions)))
 
 
 class EvalReasons:
@@ -55,17 +49,20 @@ class EvalReasons:
     def by_reason(self, failed: Places) -> dict[tuple[str, str], Places]:
         """Runs with the score 0, by the kind of their reason and the tool that it concerns, if any.
 
-        An eval's runs whose clues have one outline have the same reason, so the clues of only one are read.
+        An eval's runs whose clues have one outline have the same reason, so only one of them is explained.
         """
         runs = self._runs
         alike = Buckets(failed, self._outline)
-        found: defaultdict[tuple[str, str], list[Places]] = defaultdict(list)
-        clues = self._clues(alike.first, "tools", "findings")
-        for places in alike:
-            row = clues.get(places[0], ClueRow())
-            peers = self._learnt.get(self._eval_names[self._eval[places[0]]], NO_PEERS) if row.tools else NO_PEERS
+        rows = self._outlined(alike.first)
+
+        @cache
+        def reason_of(row: ClueRow, peers: Peers) -> tuple[str, str]:
             why = reasons(clues_in(row), 0, peers)
-            found[(why[0].kind, why[0].tool or "") if why else (UNEXPLAINED, "")].append(places)
+            return (why[0].kind, why[0].tool or "") if why else (UNEXPLAINED, "")
+
+        found: defaultdict[tuple[str, str], list[Places]] = defaultdict(list)
+        for places, row, name in zip(alike, rows, self._evals(alike.first), strict=True):
+            found[reason_of(row, self._learnt.get(name, NO_PEERS) if row.tools else NO_PEERS)].append(places)
         by_reason = {reason: np.sort(np.concatenate(own)) for reason, own in found.items()}
         rest = by_reason.pop((UNEXPLAINED, ""), failed[:0])
         comparable = rest[np.isin(self._eval_task[rest], self._eval_task[self._trials(rest)])]
@@ -82,12 +79,12 @@ class EvalReasons:
     def _learnt(self) -> dict[str, Peers]:
         compared = np.flatnonzero(self._runs["has_expected_calls"])
         alike = Buckets(compared, 2 * self._outline + self._has_passed)
-        clues = self._clues(alike.first, "tools")
+        found = zip(
+            self._outlined(alike.first), self._has_passed[alike.first].tolist(), alike.sizes.tolist(), strict=True
+        )
         by_eval = defaultdict(list)
-        for place, size in zip(alike.first.tolist(), alike.sizes.tolist(), strict=True):
-            if place in clues and clues[place].tools:
-                own = ComparedRuns(clues[place], bool(self._has_passed[place]), size)
-                by_eval[self._eval_names[self._eval[place]]].append(own)
+        for name, own in zip(self._evals(alike.first), map(ComparedRuns._make, found), strict=True):
+            by_eval[name] += [own] if own.clues.tools else []
         return {name: learn_tools(own) for name, own in by_eval.items()}
 
     def _explain(self, wanted: Places, *, briefly: bool) -> dict[str, Explanation]:
@@ -102,22 +99,33 @@ class EvalReasons:
         shared = passing[np.isin(self._eval_task[passing], self._eval_task[failed])]
         return Buckets(shared, self._eval_task).heads(MOST_TRIALS)
 
-    def _eval_runs(self, places: Places, *fields: str) -> list[EvalRun]:
-        runs = self._runs
-        return [
-            EvalRun(str(runs.ids[place]), runs.labels_at(place), runs.task_at(place), runs.score_at(place), row)
-            for place, row in self._clues(places, *fields).items()
-        ]
+    def _evals(self, places: Places) -> list[str]:
+        return [self._eval_names[number] for number in self._eval[places].tolist()]
 
-    def _clues(self, places: Places, *fields: str) -> dict[int, ClueRow]:
-        """By place, with only these fields. A run that has just been deleted is left out."""
-        if not len(places):
-            return {}
-        by_id = dict(zip(self._runs.ids_at(places), places.tolist(), strict=True))
-        query = select(*clues.c["run_id", *fields]).where(self._db.among(clues.c.run_id, list(by_id)))
-        with self._db.reading() as connection:
-            rows = connection.execute(query).all()
-        return {by_id[run_id]: ClueRow(**dict(zip(fields, row, strict=True))) for run_id, *row in rows}
+    def _outlined(self, places: Places) -> list[ClueRow]:
+        """For each run, the clues of one with the same outline."""
+        alike = Buckets(places, self._runs["clues"])
+        ids = self._runs.ids_at(alike.first)
+        rows = {
+            run_id: ClueRow(tools, "", found) for run_id, tools, found in self._read(ids, *clues.c["tools", "findings"])
+        }
+        numbers = np.searchsorted(alike.values, self._runs["clues"][places]).tolist()
+        return [rows.get(ids[number], ClueRow()) for number in numbers]
+
+    def _eval_runs(self, places: Places, *fields: str) -> list[EvalRun]:
+        """With only these fields of their clues."""
+        runs, own_labels = self._runs, select(_RUN.labels).where(_RUN.run_id == clues.c.run_id).scalar_subquery()
+        rows = self._read(runs.ids_at(places), own_labels, *clues.c[fields])
+        found = []
+        for place, (run_id, text, *own) in zip(runs.find([row[0] for row in rows]).tolist(), rows, strict=True):
+            row = ClueRow(**dict(zip(fields, own, strict=True)))
+            found.append(EvalRun(run_id, labels_in(text), runs.task_at(place), runs.score_at(place), row))
+        return found
+
+    def _read(self, run_ids: Sequence[str], *columns: ColumnElement[Any]) -> Sequence[Sequence[Any]]:
+        """Rows of `clues`, each after its run's id. A run that has just been deleted has none."""
+        query = select(clues.c.run_id, *columns).where(self._db.among(clues.c.run_id, run_ids))
+        return list(zip(*self._db.columns(query)[0], strict=True)) if run_ids else []
 
 
 class StoredReasons:

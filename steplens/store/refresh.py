@@ -76,18 +76,23 @@ class DerivedTables:
         """Why the thread last stopped short."""
         self._stamp: Stamp | None = None
         self._answers_lock = threading.Lock()
-        self._answers: LRUCache[str, Any] = LRUCache(32)
+        self._answers: LRUCache[str, tuple[Stamp, threading.Lock, list[Any]]] = LRUCache(32)
 
     def remembered(self, key: object, compute: Callable[[], _T]) -> _T:
-        """The result of `compute`, kept by the `repr` of `key` until anything in the tables changes."""
+        """The result of `compute`, kept by the `repr` of `key` until anything in the tables changes.
+
+        Whoever asks while it is being computed waits for that.
+        """
         with self.caught_up() as stamp:
             with self._answers_lock:
                 known = self._answers.get(repr(key))
-            if known is None or known[0] != stamp:
-                known = stamp, compute()
-                with self._answers_lock:
-                    self._answers[repr(key)] = known
-        return cast(_T, known[1])
+                if known is None or known[0] != stamp:
+                    known = self._answers[repr(key)] = stamp, threading.Lock(), []
+            _, computing, result = known
+            with computing:
+                if not result:
+                    result.append(compute())
+        return cast(_T, result[0])
 
     def stamp(self) -> Stamp:
         """The store's state now. The runs are counted only if something has changed since the last call."""

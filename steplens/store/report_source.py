@@ -12,11 +12,16 @@ from steplens.sets.columns import Places, RunColumns
 from steplens.sets.rows import CauseRow, ToolRow
 from steplens.sets.summary import RunSummary
 from steplens.store import Selection, Store
-from steplens.store.reasons import EvalReasons, read_columns
+from steplens.store.columns import grouped_rows, read_columns
+from steplens.store.reasons import EvalReasons
 from steplens.store.tables import details, figures
 
 _CAUSES, _TOOLS = details["causes"], details["tools"]
 _TOOL = _TOOLS.c
+_TOOL_SUMS = (
+    *map(func.sum, _TOOL["calls", "failures", "unchecked", "tokens", "sent_tokens", "cost_usd"]),
+    func.sum(case((_TOOL.cost_usd.is_(None), _TOOL.calls), else_=0)),
+)
 
 
 class StoredSource:
@@ -25,17 +30,13 @@ class StoredSource:
     def __init__(self, store: Store, chosen: Selection) -> None:
         self._store = store
         self._chosen = chosen
-        self.runs = read_columns(store.db, store.query.conditions(chosen, figures), chosen.grade)
-
-    def cause_rows(self) -> Sequence[Sequence[Any]]:
-        query = select(*_CAUSES.c["run_id", *CauseRow._fields])
-        return self._store.db.plain_rows(query.where(*self._store.query.conditions(self._chosen, _CAUSES)))
-
-    def tool_sums(self) -> Sequence[Sequence[Any]]:
-        sums = map(func.sum, _TOOL["calls", "failures", "unchecked", "tokens", "sent_tokens", "cost_usd"])
-        unpriced = func.sum(case((_TOOL.cost_usd.is_(None), _TOOL.calls), else_=0))
-        query = select(_TOOL.tool, _TOOL.program, *sums, unpriced).group_by(_TOOL.tool, _TOOL.program)
-        return self._store.query.fetch(query, self._chosen, _TOOLS)
+        conditions = store.query.conditions(chosen, figures)
+        self.runs = read_columns(store.db, conditions, chosen.grade)
+        causes = select(*_CAUSES.c["run_id", *CauseRow._fields]).where(*store.query.conditions(chosen, _CAUSES))
+        tools = grouped_rows(_TOOL["tool", "program"], _TOOL_SUMS, conditions)
+        self.causes, tool_sums = store.db.columns(causes, tools)
+        self.tool_sums: Sequence[Sequence[Any]] = list(zip(*tool_sums, strict=True))
+        self.by_reason = self._by_reason()
 
     def tool_uses(self, name: str) -> list[tuple[str, ToolRow]]:
         is_named = func.coalesce(func.nullif(_TOOL.program, ""), _TOOL.tool) == name
@@ -51,7 +52,7 @@ class StoredSource:
     def reasons(self, run_ids: Sequence[str]) -> dict[str, Finding]:
         return self._reasons.first(run_ids) if run_ids else {}
 
-    def by_reason(self) -> dict[tuple[str, str], Places]:
+    def _by_reason(self) -> dict[tuple[str, str], Places]:
         failed = np.flatnonzero(self.runs.score == 0)
         if not len(failed):
             return {}
@@ -70,6 +71,11 @@ class StoredSource:
         evals = [condition for condition in chosen.where if condition[0] == "eval"]
         has_whole_evals = _filters(chosen) == _filters(Selection(where=evals))
         return self.runs if has_whole_evals else self._store.reasons.with_peers(self.runs, chosen.grade)
+
+
+def stored_source(store: Store, chosen: Selection) -> StoredSource:
+    """It is kept until the store changes, for any way of grouping the runs."""
+    return store.tables.remembered(("report source", chosen), lambda: StoredSource(store, chosen))
 
 
 def _filters(selection: Selection) -> dict[str, Any]:

@@ -201,3 +201,23 @@ def test_tasks_with_a_long_shared_prompt_are_told_apart_and_cut_from_a_shared_re
         store.runs.delete(*ids[:2])
         assert b"crates" in page
         assert [word in store.shares.snapshot(token) for word in (b"crates", b"barrels")] == [False, True]
+
+
+def test_any_page_of_the_tasks_is_that_part_of_the_whole_list():
+    rng = random.Random(2)
+    tasks = report_on(trials(*([rng.choice([0, 1, None]) for _ in range(30)] for _ in range(2)))).tasks
+    keys = [task.key for task in tasks]
+    assert sorted(keys) == sorted(f"t{n}" for n in range(30))
+    assert [task.key for start in range(0, 35, 7) for task in tasks[start : start + 7]] == keys
+
+
+def test_the_same_scores_in_another_order_are_a_tie():
+    runs = trials([0.1], [0.2], [0.3], set_up="base") + trials([0.3], [0.2], [0.1], set_up="new")
+    [pair] = report_on(runs, by="set_up").pairs
+    assert (pair.wins, pair.losses, pair.difference) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("marked", [0, 4_000, 9_950, 10_000, 10_050, 10_400])
+def test_fishers_test_holds_for_many_runs(marked):
+    expected = stats.hypergeom.sf(marked - 1, 100_000, 50_000, 20_000)
+    assert excess_chance(marked, 20_000, 50_000, 100_000) == pytest.approx(expected, rel=1e-6)

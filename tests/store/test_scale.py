@@ -11,7 +11,9 @@ from sqlalchemy import event
 from benchmarks.large_store import eval_name, repeat_eval
 from steplens.model import Action, Agent, Run, Score, Task, Usage
 from steplens.pages.runs import runlist
+from steplens.reporting import sections
 from steplens.reporting.stored import stored_report
+from steplens.reporting.view import ReportView
 from steplens.runset.adding import add_sources
 from steplens.store import Selection, Store, refresh
 from tests.store.runs import ID, append, small
@@ -168,6 +170,15 @@ def list_runs(query):
     return work
 
 
+def draw_report(query):
+    def work(store):
+        made = stored_report(store, Selection.of_query(query), None, None)
+        assert sections.draw(ReportView(made, "page"))
+        made.source.tool_uses("search")
+
+    return work
+
+
 def open_run(store):
     [run_id] = store.query.sample(Selection(where=[("eval", eval_name(1))], score="wrong"), 1)
     run = store.get(run_id)
@@ -194,7 +205,8 @@ IN_EVAL = f"where=eval={eval_name(1)}"
 FILTERS = ["", "score=wrong&sort=-cost", "where=team=x", IN_EVAL, f"{IN_EVAL}&where=team=x&sort=title"]
 FILTERS += ["outcome=unfinished", "score=none&sort=-cost"]
 WORK = {f"runs?{query}": list_runs(query) for query in FILTERS} | {
-    "report": lambda store: stored_report(store, Selection.of_query(IN_EVAL), None, None),
+    "report": draw_report(IN_EVAL),
+    "filtered report": draw_report(f"{IN_EVAL}&score=wrong"),
     "open": open_run,
     "record": record,
     "add": lambda store: add_sources(store, [small("Another task")]),

@@ -30,9 +30,10 @@ class ReasonGroup(NamedTuple):
 
 def reason_groups(report: Report) -> list[ReasonGroup]:
     """The largest first."""
-    by_size = sorted(report.by_reason, key=lambda reason: (reason[0], -len(report.by_reason[reason]), reason[1]))
+    by_reason = report.source.by_reason
+    by_size = sorted(by_reason, key=lambda reason: (reason[0], -len(by_reason[reason]), reason[1]))
     groups = [
-        ReasonGroup(kind, np.concatenate([report.by_reason[reason] for reason in reasons]))
+        ReasonGroup(kind, np.concatenate([by_reason[reason] for reason in reasons]))
         for kind, reasons in grouped(by_size, lambda reason: reason[0]).items()
     ]
     return sorted(groups, key=lambda group: _LAST.index(group.reason) if group.reason in _LAST else -len(group.runs))

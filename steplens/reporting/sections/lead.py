@@ -15,7 +15,7 @@ def draw(view: ReportView) -> list[Node]:
         view.quote(cause.example.run_id)
     first, *rest = wording.sentences(view.report)
     why = failures.sentence(view)
-    if any(kind != UNEXPLAINED for kind, _ in view.report.by_reason):
+    if any(kind != UNEXPLAINED for kind, _ in view.report.source.by_reason):
         opening = [el("h2", *why), el("h2", first)]
     else:
         opening = [el("h2", first), el("p", *why) if why else None]

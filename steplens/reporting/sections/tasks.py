@@ -35,10 +35,6 @@ def draw(view: ReportView) -> list[Node]:
     ]
 
 
-def _runs(task: TaskTrials) -> list[TaskRun]:
-    return [run for own in task.trials.values() for run in own]
-
-
 def _remark(report: Report) -> str:
     if report.total.passed is None:
         return "each run's score, the hardest tasks first"
@@ -79,10 +75,10 @@ def _pass_k(group: Group, k: int) -> Node:
 
 def task_grid(view: ReportView, tasks: Sequence[TaskTrials]) -> Node:
     names = [group.name for group in view.report.groups]
-    titles = view.report.titles.of(task.first.id for task in tasks)
-    named = [(task, _name(view, task, titles[task.first.id])) for task in tasks]
+    titles = view.report.titles.of(task.first_id for task in tasks)
+    named = [(task, _name(view, task, titles[task.first_id])) for task in tasks]
     if not 1 < len(names) <= _COLUMNS:
-        return table(["Runs", "Task"], [[_cell(view, _runs(task)), own] for task, own in named], css="grid")
+        return table(["Runs", "Task"], [[_cell(view, task.runs), own] for task, own in named], css="grid")
     headings = [el("span", view.report.letters.get(name) or one_line(name, 12), title=name) for name in names]
     rows = [[*(_cell(view, task.trials.get(name, ())) for name in names), own] for task, own in named]
     return table([*headings, "Task"], rows, css="grid")
@@ -95,7 +91,7 @@ def _name(view: ReportView, task: TaskTrials, title: str) -> Node:
         return one_line(f"{task.name}: {title}" if has_id else title, 90)
     if view.medium == "file" and has_id:
         return task.name
-    view.quote(task.first.id)
+    view.quote(task.first_id)
     clipped = el("span", title, css="clip", title=title if view.medium == "page" else None)
     name = el("span", el("strong", task.name) if has_id else None, clipped, css="line")
     return view.runs_link(name, task=task.name) if task.name else name
@@ -116,12 +112,12 @@ def _mark(view: ReportView, run: TaskRun) -> Node:
 
 def as_json(report: Report) -> dict[str, Json]:
     tasks = list(report.tasks)
-    titles = report.titles.of(task.first.id for task in tasks)
-    return {"tasks": [_json(task, titles[task.first.id], group) for task in tasks for group in task.trials]}
+    titles = report.titles.of(task.first_id for task in tasks)
+    return {"tasks": [_json(task, titles[task.first_id], group) for task in tasks for group in task.trials]}
 
 
 def _json(task: TaskTrials, title: str, group: str) -> dict[str, Json]:
-    runs = task.trials[group]
+    runs = list(task.trials[group])
     scores = [run.score for run in runs if run.score is not None]
     return {
         "task": task.key,

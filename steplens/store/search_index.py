@@ -34,6 +34,8 @@ _ARRAY = ARRAY(Integer)
 _MOST_TERMS = 64
 """No more of a long text's terms are looked up."""
 _PAGES_AT_ONCE = 500
+_BUFFER_BYTES = 16 * 1024**2
+"""What FTS5 gathers before it writes a segment. One long run fills its default of 1 MB."""
 
 metadata = MetaData()
 run_terms = Table(
@@ -57,6 +59,7 @@ def create(connection: Connection) -> None:
         options = "content='', detail=none, columnsize=0, tokenize=ascii"
         connection.exec_driver_sql("DROP TABLE IF EXISTS search_index")
         connection.exec_driver_sql(f"CREATE VIRTUAL TABLE search_index USING fts5(terms, {options})")
+        connection.execute(_fts.insert(), {"search_index": "hashsize", "rank": _BUFFER_BYTES})
     else:
         connection.exec_driver_sql("CREATE INDEX search_index ON run_terms USING gin (terms)")
 

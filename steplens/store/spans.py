@@ -66,7 +66,7 @@ class SpanLogs:
 
     def owners(self, trace_ids: Sequence[str]) -> dict[str, tuple[str | None, str | None]]:
         """The log and the sender of each known trace. One whose run was deleted has only a sender."""
-        hashed = select(span_hashes.c["trace_id", "sender"]).where(self._db.among(span_hashes.c.trace_id, trace_ids))
+        hashed = select(*span_hashes.c["trace_id", "sender"]).where(self._db.among(span_hashes.c.trace_id, trace_ids))
         logged = select(span_traces, span_logs.c.sender).join(span_logs)
         with self._db.reading() as connection:
             found = {row.trace_id: (None, row.sender) for row in connection.execute(hashed)}
@@ -180,7 +180,7 @@ class SpanLogs:
                 self._move_notes(connection, list(row.runs), there, move)
             _set_runs(connection, row.id, kept)
             self._runs.remove(connection, list(row.runs.keys() - kept.keys()))
-            written = select(runs.c[*RunVersion._fields]).where(self._db.among(runs.c.id, list(changed)))
+            written = select(*runs.c[*RunVersion._fields]).where(self._db.among(runs.c.id, list(changed)))
             return list(map(RunVersion._make, connection.execute(written)))
 
     def extend(self, row: LogRow, built: int, run: RunVersion, body: bytes | None) -> RunVersion | None:

@@ -11,7 +11,7 @@ from steplens.loaders.formats import chat, spans
 from steplens.loaders.formats.chat.dialects import entries_of
 from steplens.loaders.formats.protocol import Fields
 from steplens.loaders.formats.shared.conversation import Entry, assemble, steps_of, unknown_kinds
-from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unix_time, word
+from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unbatched, unix_time, word
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.loaders.formats.shared.usage import amount, read_usage
 from steplens.loaders.formats.spans.exports import records as spans_in
@@ -27,7 +27,7 @@ _NO_CALLS = "The file lacks this trace's model calls, so it has no prompts. Expo
 
 
 def claims(value: Json) -> bool:
-    start = items(dig(value, "post") or value)[:_SAMPLE] or [value]
+    start = items(dig(value, "post") or unbatched(value))[:_SAMPLE] or [value]
     if not any("run_type" in mapping(record) for record in start):
         return False
     records = _records(value)
@@ -53,7 +53,7 @@ def read(value: Json, wrapper: Fields) -> list[Run]:
 def _records(value: Json) -> list[Fields]:
     """The client sends a run when it starts, and a patch when it ends. A table has JSON text in its columns."""
     records: dict[str | int, Fields] = {}
-    written = [*items(dig(value, "post")), *items(dig(value, "patch"))] or items(value) or [value]
+    written = [*items(dig(value, "post")), *items(dig(value, "patch"))] or items(unbatched(value)) or [value]
     for place, record in enumerate(map(mapping, written)):
         given = {name: decoded(item) if name in _SAVED_AS_TEXT else item for name, item in record.items()}
         given = _under_api_names(given) | given

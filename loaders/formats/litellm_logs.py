@@ -9,7 +9,7 @@ from dataclasses import replace
 from steplens.errors import InputError
 from steplens.loaders.formats import spans
 from steplens.loaders.formats.protocol import Fields, Hooks
-from steplens.loaders.formats.shared.loose import decoded, first, from_repr, items, mapping, word
+from steplens.loaders.formats.shared.loose import decoded, first, from_repr, items, mapping, unbatched, word
 from steplens.loaders.formats.shared.requests import read_request
 from steplens.model import Json, Request, Run
 from steplens.model.describe import as_text
@@ -18,12 +18,15 @@ from steplens.text import plural
 _SAMPLE = 5
 _SIGNS = frozenset({"litellm_call_id", "response_cost", "spend"})
 _CHATS = ("completion", "responses", "messages", "generate_content", "pass_through")
-_NO_MESSAGES = "The log has tokens, but no messages. The proxy keeps those with `store_prompts_in_spend_logs`."
+_NO_MESSAGES = (
+    "The log has no messages. They are kept with `store_prompts_in_spend_logs`, and without `turn_off_message_logging`."
+)
+_REDACTED = "redacted-by-litellm"
 _SESSION = ("session_id", "trace_id", "litellm_trace_id")
 
 
 def claims(value: Json) -> bool:
-    return any(map(_is_request, items(value)[:_SAMPLE] or [value]))
+    return any(map(_is_request, items(unbatched(value))[:_SAMPLE] or [value]))
 
 
 def _is_request(record: Json) -> bool:
@@ -31,7 +34,7 @@ def _is_request(record: Json) -> bool:
 
 
 def read(value: Json, wrapper: Fields) -> list[Run]:
-    requests = _last_of_each(list(filter(_is_request, items(value) or [value])))
+    requests = _last_of_each(list(filter(_is_request, items(unbatched(value)) or [value])))
     chats = [request for request in requests if _is_chat(request)]
     if not chats:
         raise InputError("It is a log of LiteLLM, but none of its requests is a chat.")
@@ -84,6 +87,8 @@ def _span(request: Fields, place: int, sessions: Counter[str | None]) -> Fields:
     prompt = _field(request, "messages", "proxy_server_request.messages", "proxy_server_request.input", "input")
     if isinstance(prompt, str):
         prompt = [{"role": "user", "content": prompt}]
+    if any(word(message, "content") == _REDACTED for message in items(prompt)):
+        prompt, response, sent = None, None, sent | {"system": None, "instructions": None}
     if system := first(sent, "system", "instructions"):
         prompt = [{"role": "system", "content": system}, *items(prompt)]
     counts = mapping(_field(request, "metadata.usage_object"))

@@ -17,6 +17,13 @@ def items(value: Json) -> list[Json]:
     return value if isinstance(value, list) else []
 
 
+def unbatched(value: Json) -> Json:
+    """An exporter may write a list for each batch, wherever a run begins or ends. This gives them as one list."""
+    if isinstance(value, list) and value and all(isinstance(batch, list) for batch in value):
+        return [record for batch in value for record in batch]
+    return value
+
+
 def dig(value: Json, path: str) -> Json:
     """The value at a dotted path, or None."""
     while path and isinstance(value, dict):

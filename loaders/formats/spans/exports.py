@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unix_time, word
+from steplens.loaders.formats.shared.loose import decoded, dig, first, items, mapping, unbatched, unix_time, word
 from steplens.loaders.formats.shared.usage import amount
 from steplens.loaders.formats.spans import platforms
 from steplens.loaders.formats.spans.messages import take_prompt
@@ -45,6 +45,13 @@ _PERIOD = re.compile(r"PT(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d+)?)S)?
 
 def records(value: Json) -> Iterator[dict[str, Json]]:
     """Every span and log record in a document. Any JSON may be offered, so a list is judged by how it begins."""
+    if (
+        isinstance(value, list)
+        and value
+        and isinstance(value[0], list)
+        and any(map(_may_hold_spans, value[0][:_SAMPLE]))
+    ):
+        value = unbatched(value)
     if isinstance(value, list) and any(_may_hold_spans(_unwrapped(item)) for item in value[:_SAMPLE]):
         for item in value:
             yield from records(_unwrapped(item))

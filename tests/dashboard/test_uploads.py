@@ -11,6 +11,7 @@ import pytest
 import requests
 from anyio.from_thread import start_blocking_portal
 from starlette.applications import Starlette
+from starlette.requests import Request
 
 from steplens import InputError, load
 from steplens.client import Client, ServerError
@@ -170,5 +171,5 @@ def test_a_cancel_while_the_runs_are_written_changes_nothing():
     source = uploads.read_upload("\n".join(lines).encode(), "a.jsonl")
     assert len(source.runs) == 2
     with pytest.raises(InputError, match="Cancelled"):
-        uploads._store(store, source, None, cancelled)
+        uploads._store(store, source, Request({"type": "http"}), cancelled)
     assert (Store().query.ids(), Store().evals.all()) == ([known], [])

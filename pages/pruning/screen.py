@@ -201,12 +201,14 @@ def _advice(first: Simulation, recorded: Simulation, view: str) -> Node:
     offers["tune"] = "See what was tried" if use_it else "Open Tune"
     links = [markup.link(here(view=to), words) for to, words in offers.items() if to != view]
     is_priced, is_judged = first.score.cost_usd is not None, first.score.references >= ENOUGH_REFERENCES
+    remarks = [wording.what_it_does(first.policy)] if use_it else []
     if use_it and not is_judged:
-        links.append(el("span", "This run has too little evidence on what is lost.", css="muted"))
+        remarks.append("This run has too little evidence on what is lost.")
     if not is_priced:
-        links.append(el("span", wording.NO_PRICE if use_it else "Set a price to see the cost.", css="muted"))
+        remarks.append(wording.NO_PRICE if use_it else "Set a price to see the cost.")
     tone = "good" if use_it and is_priced and is_judged else "info"
-    return el("div", el("h2", sentence), *links, css=f"notice row {tone}")
+    headline = el("div", el("h2", sentence), *links, css="row")
+    return el("div", headline, *(el("div", el("small", remark)) for remark in remarks), css=f"notice {tone}")
 
 
 def _table(simulations: list[Simulation], lineup: Lineup) -> Node:

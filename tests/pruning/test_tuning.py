@@ -152,6 +152,7 @@ def test_without_a_price_it_ranks_by_tokens():
     assert tuning.best.input_tokens < tuning.unpruned.input_tokens / 2
     answer, notes = recommendation(tuning)
     assert answer == f"For the fewest tokens, use {tuning.best.policy}"
+    assert next(parse(tuning.best.policy).rules).description in notes[1]
     assert all(words in " ".join(notes) for words in ("no price", "fewer tokens can cost more"))
 
 
@@ -161,7 +162,9 @@ def test_left_out_runs_have_no_say_in_the_choice_that_is_tried_on_them():
     assert tuning.best.lost_references == 0
     assert [(part.runs, part.chosen.lost_references) for part in tuning.held_out] == [((1,), 0), ((2,), 0), ((3,), 17)]
     assert tuning.held_out[2].chosen.policy == tune(runs[:2], PLAIN).best.policy
-    assert held_out_summary(tuning).endswith("17 values lost. Without them it chose another policy 1 of 3 times.")
+    assert held_out_summary(tuning).endswith(
+        "17 values lost. Without them it chose another policy 1 of 3 times, and only that did the harm."
+    )
     assert shares == sorted(shares)
     assert 0 < shares[0] < 0.5 < shares[-1] < 1
 

@@ -3,6 +3,7 @@
 from statistics import median
 
 from steplens.pruning.simulation.simulation import PolicyScore, total
+from steplens.pruning.specs.spec import parse
 from steplens.pruning.tuning.candidates import ENOUGH_REFERENCES
 from steplens.pruning.tuning.limits import expense
 from steplens.pruning.tuning.search import Tuning
@@ -127,7 +128,13 @@ def recommendation(tuning: Tuning) -> tuple[str, list[str]]:
         notes.append(f"Unverified: {found}, and judging takes {ENOUGH_REFERENCES}. Nothing that drops steps was tried.")
     if best.cost_usd is None:
         notes.insert(1, NO_PRICE)
-    return use(best), [f"Against no pruning: {describe_change(best, unpruned, cached=tuning.cached)}.", *notes]
+    against = f"Against no pruning: {describe_change(best, unpruned, cached=tuning.cached)}."
+    return use(best), [against, what_it_does(best.policy), *notes]
+
+
+def what_it_does(policy: str) -> str:
+    """Such as "images: Drop older images."."""
+    return " ".join(dict.fromkeys(f"{rule.name}: {rule.description}" for rule in parse(policy).rules))
 
 
 def use(best: PolicyScore) -> str:
@@ -214,6 +221,7 @@ def held_out_summary(tuning: Tuning) -> str | None:
     words = f"On runs left out of the search: {describe_change(chosen, unpruned, cached=tuning.cached)}."
     if not tuning.limits.fit(chosen):
         words += f" Its peak of {_peak(chosen)} tokens is past the limit."
-    if others := sum(tuning.best is not None and score.policy != tuning.best.policy for score, _ in parts):
-        words += f" Without them it chose another policy {others} of {plural(len(parts), 'time')}."
+    if others := [score for score, _ in parts if tuning.best and score.policy != tuning.best.policy]:
+        words += f" Without them it chose another policy {len(others)} of {plural(len(parts), 'time')}"
+        words += ", and only that did the harm." if chosen.harm and total(others).harm == chosen.harm else "."
     return words

@@ -135,7 +135,12 @@ def _differing_labels(run: Run, other: RunSummary) -> str:
 
 
 def _pick_policy(left: Run, right: Run) -> str | None:
-    """It starts as the policy that one of the runs was pruned with. `predict=0` turns that off."""
+    """It starts as the policy that one of the runs was pruned with. `predict=0` turns that off.
+
+    If neither was pruned, there is nothing to hold a prediction against, and only the address can ask for one.
+    """
+    if not any(run.policy or was_pruned(run) for run in (left, right)) and not st.query_params.get("policy"):
+        return None
     found = list(dict.fromkeys(map(found_policy, (right, left))))
     default = next(filter(None, found), None) if len(found) > 1 and st.query_params.get("predict") != "0" else None
     chosen = st.query_params.get("policy", default) or None

@@ -68,7 +68,14 @@ def report_file(report: Report, get_run: Callable[[str], Run]) -> ReportFile:
     parts = sections.draw(view, "top", "beside_chart"), sections.draw(view, "below")
     nodes = [["div", {"class": "markup"}, *part] for part in parts]
     quoted = list(dict.fromkeys(view.quoted))
-    return ReportFile(f"Report on {plural(report.runs, 'run')}", report, nodes, quoted, get_run)
+    return ReportFile(_title(report), report, nodes, quoted, get_run)
+
+
+def _title(report: Report) -> str:
+    """It names the eval, if all the runs are of one."""
+    numbers, evals = report.columns.label("eval")
+    name = evals[numbers[0]] if len(numbers) and (numbers == numbers[0]).all() else None
+    return f"Report on {plural(report.runs, 'run')}" + (f" of {name}" if name else "")
 
 
 def _texts_of(nodes: Sequence[Node]) -> Iterator[str]:

@@ -110,7 +110,7 @@ def _scores(report: Report) -> str:
         return f"None of the {plural(report.runs, 'run')} has a score. Add scores to see which set-up does better."
     verb = "passed" if all(group.passed is not None for group in graded) else "scored"
     if len(report.groups) == 1:
-        return f"The runs {verb} {score(graded[0])}."
+        return f"{score(graded[0])} runs passed." if verb == "passed" else f"The runs scored {score(graded[0])}."
     if report.period:
         dated = [group for group in report.groups if group.scored and group.name != UNDATED] or graded
         ends = dict.fromkeys(f"{score(group)} {_when(report, group)}" for group in (dated[0], dated[-1]))

@@ -61,6 +61,16 @@ def test_the_file_is_text_and_hides_what_its_runs_give_away(cli, tmp_path):
     assert "<script" not in page
 
 
+def test_the_file_names_its_eval_if_it_has_only_one(cli, tmp_path):
+    for name in ("night", "day"):
+        steplens.save(Run(steps=[Task(text=name)]), tmp_path / f"{name}.json")
+        cli("add", tmp_path / f"{name}.json", "--eval", name)
+    cli("report", "--where", "eval=night", "-o", tmp_path / "one.html")
+    cli("report", "-o", tmp_path / "both.html")
+    assert "<h1>Report on 1 run of night</h1>" in (tmp_path / "one.html").read_text()
+    assert "<h1>Report on 2 runs</h1>" in (tmp_path / "both.html").read_text()
+
+
 def test_a_tools_output_is_charged_for_each_prompt_that_holds_it(cli, tmp_path):
     def action(tool, text, tokens):
         results = [ToolResult("1", text)]

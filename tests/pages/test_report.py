@@ -93,11 +93,11 @@ def test_the_report_opens_on_the_newest_eval_and_another_can_be_chosen(server, p
     for name, passed in [("monday", 1), ("tuesday", 2)]:
         store.adding.add_all([scored(number, float(number < passed), eval=name) for number in range(3)])
     page.goto(f"{server.url}/report")
-    expect(page.get_by_role("heading", name="The runs passed 2 of 3.")).to_be_visible()
+    expect(page.get_by_role("heading", name="2 of 3 runs passed.")).to_be_visible()
     assert page.url.endswith("where=eval%3Dtuesday")
     page.get_by_role("combobox", name="Eval").click()
     page.get_by_role("option", name="monday (3 runs)").click()
-    expect(page.get_by_role("heading", name="The runs passed 1 of 3.")).to_be_visible()
+    expect(page.get_by_role("heading", name="1 of 3 runs passed.")).to_be_visible()
 
     page.get_by_role("link", name="Runs", exact=True).first.click()
     page.get_by_title("A report on the listed runs").click()

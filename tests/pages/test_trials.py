@@ -29,7 +29,7 @@ def test_from_the_grid_to_a_run_through_the_grade_and_over_time(server, new_page
     page.go_back()
     page.get_by_role("combobox", name=re.compile("An answer is right if it")).click()
     page.get_by_role("option", name="Equals the expected one").click()
-    expect(page.get_by_role("heading", name="The runs passed 2 of 6.")).to_be_visible()
+    expect(page.get_by_role("heading", name="2 of 6 runs passed.")).to_be_visible()
     page.locator("tr", has_text="33.3%").get_by_role("link", name="2").click()
     expect(page.get_by_role("heading", name="Never pass: 2 tasks")).to_be_visible()
 

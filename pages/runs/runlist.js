@@ -49,12 +49,12 @@ function labelsCell({ labels, answers }) {
 }
 
 // A column in which no listed run has anything to say is left out.
-function columnsOf({ rows, order, choices }) {
+function columnsOf({ rows, order }) {
   const has = {
     score: rows.some((row) => row.score != null),
     answer: rows.some((row) => row.answer || row.expected),
     labels: rows.some((row) => row.labels.length || row.answers.length),
-    model: choices.model.length > 0,
+    model: rows.some((row) => row.model),
     failed: rows.some((row) => row.failed && row.failed !== row.errors),
     tokens: rows.some((row) => row.tokens),
     cost: rows.some((row) => row.cost),

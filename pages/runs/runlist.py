@@ -229,7 +229,7 @@ def _spreads(store: Store, chosen: Selection, overview: Json) -> Json:
     def work_out() -> Json:
         columns = store.query.values(list(spellings), chosen)
         spreads = (_spread(name, columns[name], spell) for name, spell in spellings.items())
-        return [one for one in spreads if one["bins"]]
+        return [one for one in spreads if overview["count"] - one["unknown"] >= min(_FEW, overview["count"])]
 
     return store.tables.remembered(("spreads", chosen), work_out) if overview["count"] else []
 

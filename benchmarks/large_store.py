@@ -6,10 +6,12 @@ import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
-from sqlalchemy import Column, Integer, MetaData, Table, Text, func, select, true
+from sqlalchemy import Column, Integer, MetaData, Table, Text, func, literal, select, true
 
 from steplens.sample_runs import EVAL_FILE
 from steplens.store import Store, schema, tables
+from steplens.store.search_index import run_terms
+from steplens.store.terms import ANY_TEXT, packed
 from steplens.store.totals import SUMMED
 from tests.support.server import STEPLENS
 
@@ -44,7 +46,7 @@ def repeat_eval(store, times):
             for pragma in _UNSAFE_BUT_QUICK:
                 connection.exec_driver_sql(f"PRAGMA {pragma}")
         copies = _temporary(connection, "copies", Column("number", Integer), Column("id", Text), Column("name", Text))
-        rows = [{"number": number, "id": f"{number:05x}", "name": eval_name(number)} for number in range(1, times)]
+        rows = [{"number": number, "id": f"{number:08x}", "name": eval_name(number)} for number in range(1, times)]
         connection.execute(copies.insert(), rows)
         for table in (*schema.metadata.sorted_tables, *tables.metadata.tables.values()):
             if table is tables.totals:
@@ -53,11 +55,23 @@ def repeat_eval(store, times):
                 connection.execute(table.update().where(table.c.key != "eval").values(more))
             elif table is schema.runs or "run_id" in table.primary_key.columns:
                 _copy(connection, table, copies, true())
+        _leave_unindexed(connection, store.db.is_postgresql)
         connection.execute(schema.changes.update().values(total=schema.changes.c.total + 1))
         if store.db.is_postgresql:
             connection.exec_driver_sql("ANALYZE")  # As autovacuum would, a little later.
         connection.commit()
         connection.invalidate()
+
+
+def _leave_unindexed(connection, is_postgresql):
+    """Mark the copies as runs that a search has to read. Indexing their text would take minutes."""
+    terms = literal([ANY_TEXT] if is_postgresql else packed([ANY_TEXT]), run_terms.c.terms.type)
+    last = connection.scalar(select(func.max(run_terms.c.number)))
+    copies = select(schema.runs.c.id, terms).where(schema.runs.c.id.not_in(select(run_terms.c.run_id)))
+    connection.execute(run_terms.insert().from_select(["run_id", "terms"], copies))
+    if not is_postgresql:
+        enter = "INSERT INTO search_index (rowid, terms) SELECT number, hex(terms) FROM run_terms WHERE number > ?"
+        connection.exec_driver_sql(enter, (last,))
 
 
 def _temporary(connection, name, *columns):
@@ -72,7 +86,7 @@ def _copy(connection, table, copies, which):
 
     def copied(column):
         if column.name == "run_id" or (table is schema.runs and column.name == "id"):
-            return func.substr(column, 1, 11, type_=Text) + copies.c.id
+            return func.substr(column, 1, 8, type_=Text) + copies.c.id
         if column.name in ("added", "newest"):
             return column + copies.c.number * _APART
         if column.name == "repeat":

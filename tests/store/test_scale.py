@@ -54,8 +54,9 @@ def assert_totals_are_true(store):
     assert facets.models == Counter(run.model for run in runs if run.model)
     counted = {(key, value): count for key, values in facets.labels.items() for value, count in values.items()}
     assert counted == Counter(label for run in runs for label in run.labels.items())
-    added = {name: [run.added for run in runs if run.labels.get("eval") == name] for name in ("one", "two")}
-    expected = {name: (len(times), max(times)) for name, times in added.items() if times}
+    names = {run.labels["eval"] for run in runs if "eval" in run.labels}
+    added = {name: [run.added for run in runs if run.labels.get("eval") == name] for name in names}
+    expected = {name: (len(times), max(times)) for name, times in added.items()}
     assert {own.name: (own.runs, own.added) for own in store.evals.all()} == expected
 
 
@@ -143,6 +144,18 @@ def test_a_run_that_starts_during_a_long_refresh_does_not_wait_for_its_end(store
     store.tables.refresh()
     assert order.index(ID) == 2
     assert store.tables.stamp()[2:] == (8, 0, 0)
+
+
+def test_a_copied_eval_is_as_good_as_an_added_one(store):
+    ids = store.adding.add_all(small(f"Count {fruit}") for fruit in ("pears", "plums"))
+    store.labels.set(ids, {"eval": eval_name(0)})
+    repeat_eval(store, 3)
+    copied = store.query.rows(), store.query.sums(Selection())[:-1], store.evals.all()
+    assert store.query.count(Selection(search="plums")) == 3
+    with store.db.writing() as connection:
+        connection.exec_driver_sql("UPDATE runs SET tables_version = 'old'")
+    assert (store.query.rows(), store.query.sums(Selection())[:-1], store.evals.all()) == copied
+    assert_totals_are_true(store)
 
 
 @pytest.fixture(scope="module")

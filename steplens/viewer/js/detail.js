@@ -140,9 +140,9 @@ class Detail {
     this.viewer.notes.draw(shown.id ? this.viewer.row : null);
     setAttributes(this.body, { "data-step": shown.id, "data-view": shown.view, "aria-busy": null });
     if (!content) return;
-    const { scrollTop } = this.body;
+    const scrollTop = moved ? 0 : this.body.scrollTop;
     fill(this.content, content);
-    if (scrollTop) this.body.scrollTop = moved ? 0 : scrollTop;
+    this.body.scrollTop = scrollTop;
     this.origin.hidden = true;
     if (moved && this.viewer.filters.pattern) this.#revealMatch();
   }

@@ -44,8 +44,18 @@ def swatch(colour: str) -> Node:
 def table(
     headings: Sequence[Node], rows: Iterable[Sequence[Node]], *, right: Sequence[Node] = (), css: str = ""
 ) -> Node:
-    """Columns whose heading is in `right` hold numbers. With the class `stacks`, a phone shows no columns."""
-    titles = [heading if css == "stacks" and isinstance(heading, str) else None for heading in headings]
+    """Columns whose heading is in `right` hold numbers.
+
+    With the class `stacks`, a phone shows no columns, but each cell under its heading. A cell whose heading is
+    an element, and that holds no number, gets a line of its own instead.
+    """
+
+    def name(heading: Node) -> str | None:
+        if isinstance(heading, str):
+            return heading
+        return str(heading[2]) if heading and heading in right else None
+
+    titles = [name(heading) if css == "stacks" else None for heading in headings]
     styles = ["number" if heading in right else "" for heading in headings]
 
     def row(tag: str, cells: Sequence[Node]) -> Node:

@@ -18,6 +18,7 @@ from steplens.reporting.report import report
 from steplens.reporting.sections import report_json
 from steplens.reporting.source import GivenSource
 from steplens.reporting.stored import report_at
+from steplens.reporting.terminal import text_blocks
 from steplens.reporting.view import ReportView
 from steplens.sets.run_summary import report_rows
 from steplens.sets.statistics import difference_interval, excess_chance
@@ -221,3 +222,18 @@ def test_the_same_scores_in_another_order_are_a_tie():
 def test_fishers_test_holds_for_many_runs(marked):
     expected = stats.hypergeom.sf(marked - 1, 100_000, 50_000, 20_000)
     assert excess_chance(marked, 20_000, 50_000, 100_000) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_file_names_columns_in_tooltips_but_no_hidden_group():
+    runs = trials([1, 0], [0, 0], owner="ann@example.org") + trials([1, 1], [0, 1], owner="team")
+    made = report_on(runs, struck(runs[:2], "Sold out", outside=False), by="owner")
+    page = report_file(made, lambda _: Run()).redacted([]).html()
+    assert b"[EMAIL_1]" in page
+    assert b'title="In A"' in page
+    assert b"ann@" not in page
+
+
+def test_many_trials_leave_room_for_the_tasks_name():
+    runs = [run for name in "abc" for run in trials(*[[1]] * 25, set_up=name)]
+    *_, grid = text_blocks(report_on(runs, by="set_up"))
+    assert grid.rows == [[*["✓" * 10 + " +15"] * 3, "t0: Task 0"]]

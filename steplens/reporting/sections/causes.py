@@ -55,12 +55,12 @@ def cause_table(view: ReportView, causes: Sequence[Cause]) -> Node:
         if view.medium == "terminal":
             row.append(f"{cause.example.run_id} step {cause.example.step or 1}")
         rows.append(row)
-    headings = ["Root message", *figures]
+    headings = [el("span", "Root message"), *figures]
     if has_spread:
         headings.append("Most in")
     if view.medium == "terminal":
         headings.append("Example")
-    return table(headings, rows, right=figures)
+    return table(headings, rows, right=figures, css="stacks")
 
 
 def _failing(cause: Cause) -> Node:

@@ -70,7 +70,10 @@ def draw(view: ReportView) -> list[Node]:
     report, groups = view.report, reason_groups(view.report)
     if all(group.reason == UNEXPLAINED for group in groups):
         return []
-    figures: list[Node] = ["Runs", *(el("span", f"In {letter}", title=name) for name, letter in report.letters.items())]
+    figures: list[Node] = [
+        "Runs",
+        *(el("span", f"In {letter}", title=name) for name, letter in report.letters.items()),
+    ]
     shown = {group.reason: report.columns.ids_at(group.runs[:_SHOWN_RUNS]) for group in groups}
     explained = [run_id for reason, ids in shown.items() if reason != UNEXPLAINED for run_id in ids]
     reasons, titles = report.source.reasons(explained), report.titles.of(explained)
@@ -82,7 +85,7 @@ def draw(view: ReportView) -> list[Node]:
         rows.append([*row, _example(view, group, reasons, titles)])
     return [
         heading("Failures", "each failed run once, by its first reason"),
-        table(["Reason", *figures, "Example"], rows, right=figures),
+        table([el("span", "Reason"), *figures, el("span", "Example")], rows, right=figures, css="stacks"),
     ]
 
 

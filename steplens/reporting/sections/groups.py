@@ -20,7 +20,7 @@ def draw(view: ReportView) -> list[Node]:
         figures = [*_FIGURES, "Time a run"]
         for row, group in zip(rows, report.groups, strict=True):
             row.append(view.runs_link(seconds(group.seconds_per_run), group.name, sort="-time"))
-    return [table([report.by or "", *figures], rows, right=figures)]
+    return [table([el("span", report.by or ""), *figures], rows, right=figures, css="stacks")]
 
 
 def _row(view: ReportView, group: Group) -> list[Node]:

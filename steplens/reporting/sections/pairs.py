@@ -24,9 +24,10 @@ def draw(view: ReportView) -> list[Node]:
     pairs = [pair for pair in report.pairs if pair.tasks or not report.period]
     if not pairs or report.baseline is None:
         return []
+    rows = [_row(view, pair) for pair in pairs]
     return [
         heading(f"Against {wording.named(report, report.baseline)}", "task by task; a sign test on wins and losses"),
-        table([report.by or "", "Verdict", *_FIGURES], [_row(view, pair) for pair in pairs], right=_FIGURES),
+        table([el("span", report.by or ""), "Verdict", *_FIGURES], rows, right=_FIGURES, css="stacks"),
     ]
 
 

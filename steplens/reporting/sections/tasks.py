@@ -16,6 +16,8 @@ KIND_WORDS: dict[TaskKind, str] = {"always": "Always pass", "mixed": "Flaky", "n
 _ROWS = {"page": 8, "terminal": 8, "file": 20}
 _TRIALS = 20
 """In one cell."""
+_TRIALS_IN_ROW = 30
+"""In all of its cells, so that the task's name has room."""
 _COLUMNS = 16
 """More groups than this share one column."""
 _FIRST_KS = 4
@@ -78,9 +80,10 @@ def task_grid(view: ReportView, tasks: Sequence[TaskTrials]) -> Node:
     titles = view.report.titles.of(task.first_id for task in tasks)
     named = [(task, _name(view, task, titles[task.first_id])) for task in tasks]
     if not 1 < len(names) <= _COLUMNS:
-        return table(["Runs", "Task"], [[_cell(view, task.runs), own] for task, own in named], css="grid")
+        return table(["Runs", "Task"], [[_cell(view, task.runs, _TRIALS), own] for task, own in named], css="grid")
     headings = [el("span", view.report.letters.get(name) or one_line(name, 12), title=name) for name in names]
-    rows = [[*(_cell(view, task.trials.get(name, ())) for name in names), own] for task, own in named]
+    most = min(_TRIALS, _TRIALS_IN_ROW // len(names))
+    rows = [[*(_cell(view, task.trials.get(name, ()), most) for name in names), own] for task, own in named]
     return table([*headings, "Task"], rows, css="grid")
 
 
@@ -92,15 +95,16 @@ def _name(view: ReportView, task: TaskTrials, title: str) -> Node:
     if view.medium == "file" and has_id:
         return task.name
     view.quote(task.first_id)
-    clipped = el("span", title, css="clip", title=title if view.medium == "page" else None)
+    clipped = el("span", title, css="clip", title=title)
     name = el("span", el("strong", task.name) if has_id else None, clipped, css="line")
     return view.runs_link(name, task=task.name) if task.name else name
 
 
-def _cell(view: ReportView, runs: Sequence[TaskRun]) -> Node:
-    marks = [_mark(view, run) for run in runs[:_TRIALS]]
-    if len(runs) > _TRIALS:
-        marks.append(el("small", f" +{len(runs) - _TRIALS:,}"))
+def _cell(view: ReportView, runs: Sequence[TaskRun], most: int) -> Node:
+    """A count takes the room of a mark, so it never stands for just one."""
+    marks = [_mark(view, run) for run in runs[: most + 1 if len(runs) == most + 1 else most]]
+    if len(runs) > len(marks):
+        marks.append(el("small", f" +{len(runs) - len(marks):,}"))
     return el("span", *marks, css="marks")
 
 

@@ -27,7 +27,7 @@ def draw(view: ReportView) -> list[Node]:
 
 
 def tool_table(view: ReportView, tools: Sequence[ToolTotal]) -> Node:
-    return table(["Tool", *_FIGURES], [_row(view, tool) for tool in tools], right=_FIGURES)
+    return table([el("span", "Tool"), *_FIGURES], [_row(view, tool) for tool in tools], right=_FIGURES, css="stacks")
 
 
 def _row(view: ReportView, tool: ToolTotal) -> list[Node]:

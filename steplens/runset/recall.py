@@ -139,5 +139,6 @@ def _fields(run: FoundRun[Any], known: KnownRun) -> dict[str, Json]:
 
 def _found_run(fields: dict[str, Json]) -> FoundRun[KnownRun]:
     score = fields["score"] and Score(*fields["score"])
-    typed = {"score": score, "warnings": tuple(fields["warnings"]), "result": KnownRun(*fields["result"])}
-    return FoundRun(**fields | typed)
+    warnings, known = tuple(fields["warnings"]), KnownRun(*fields["result"])
+    run: FoundRun[Any] = FoundRun(**fields)
+    return run._replace(score=score, warnings=warnings, result=known)

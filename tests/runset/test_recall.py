@@ -360,7 +360,7 @@ def test_a_database_is_always_read(tmp_path, twins):
     assert twins.add(folder) == {"opencode.db"}
 
 
-@pytest.mark.parametrize("in_one_file", [False, True])
+@pytest.mark.parametrize("in_one_file", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_interrupted_add_goes_on_where_it_was(tmp_path, twins, monkeypatch, in_one_file):
     records = [trial(task, "Seven " * 1000) for task in range(100 if in_one_file else 6)]
     monkeypatch.setattr(batches, "BATCH", 100_000)

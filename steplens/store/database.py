@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib import import_module
 from json import JSONDecodeError
@@ -137,7 +137,8 @@ class Database:
             if not self.in_memory:
                 self.freeze(connection)
             try:
-                return [transposed(connection.execute(query).cursor, len(query.selected_columns)) for query in queries]
+                results = map(connection.execute, queries)
+                return [transposed(cast(Iterable[Any], own.cursor), len(own.keys())) for own in results]
             except connection.dialect.loaded_dbapi.Error as error:
                 raise self._unusable(error) from error
 

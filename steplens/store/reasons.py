@@ -82,7 +82,7 @@ class EvalReasons:
         found = zip(
             self._outlined(alike.first), self._has_passed[alike.first].tolist(), alike.sizes.tolist(), strict=True
         )
-        by_eval = defaultdict(list)
+        by_eval: defaultdict[str, list[ComparedRuns]] = defaultdict(list)
         for name, own in zip(self._evals(alike.first), map(ComparedRuns._make, found), strict=True):
             by_eval[name] += [own] if own.clues.tools else []
         return {name: learn_tools(own) for name, own in by_eval.items()}

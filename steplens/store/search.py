@@ -37,10 +37,10 @@ class TextSearch:
             batch = run_ids[start : start + 200]
             with self._db.reading() as connection:
                 bodies = {row.run_id: row.body for row in connection.execute(query.where(texts.c.run_id.in_(batch)))}
-            for run_id in filter(bodies.__contains__, batch):
-                with self._db.explained():
-                    found = list(hits_in(run_id, bodies[run_id], folded, before))
-                yield from found
+            with self._db.explained():
+                read = filter(bodies.__contains__, batch)
+                found = [hit for run_id in read for hit in hits_in(run_id, bodies[run_id], folded, before)]
+            yield from found
 
     def candidates(self, text: str) -> list[str] | None:
         """The runs that the index can't rule out, in no order. None if the text is too short for it to tell."""

@@ -27,8 +27,8 @@ from sqlalchemy import (
 from steplens.store.schema import runs
 from steplens.store.terms import ANY_TEXT, packed, unpacked
 
-LAYOUT = "search index 1"
-"""Raise it with any change to the tables here."""
+LAYOUT = "search index 2"
+"""Raise it with any change to the tables here, or to the form of `texts.body`."""
 
 _ARRAY = ARRAY(Integer)
 _MOST_TERMS = 64

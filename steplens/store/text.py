@@ -35,7 +35,7 @@ class TextRow(NamedTuple):
     """Each distinct word, case-folded."""
     task: str
     body: bytes
-    """A JSON list of [the rest of a sub-agent's id, position or null, text], compressed with Zstandard."""
+    """The passages, as `_compressed` writes them."""
 
 
 class TextMatch(NamedTuple):
@@ -48,9 +48,10 @@ class TextMatch(NamedTuple):
 def text_and_terms(run: Run) -> tuple[TextRow, bytes]:
     """Its row, and its terms for the index. A running run changes too often to be indexed, so each search reads it."""
     passages = _cleaned_passages(run)
-    folded = "\n".join(text.casefold() for _, _, text in passages)
+    folded = _folded(passages)
     names = clean("\n".join(filter(None, [run.source, run.model]))).casefold()
-    row = TextRow(names, " ".join(set(folded.split())), whole_title(run), _compressed(passages))
+    words = " ".join(set(folded.replace("\0", " ").split()))
+    row = TextRow(names, words, whole_title(run), _compressed(passages, folded))
     terms = packed([ANY_TEXT]) if run.state == "running" else terms_of(f"{names}\n{folded}")
     return row, terms
 
@@ -59,27 +60,41 @@ def _cleaned_passages(run: Run) -> list[_Passage]:
     return [(within, step, clean(text)) for within, step, text in _passages(run, "") if text]
 
 
-def _compressed(passages: list[_Passage]) -> bytes:
-    return zstd.compress(orjson.dumps(passages), options={zstd.CompressionParameter.checksum_flag: True})
+def _compressed(passages: list[_Passage], folded: str) -> bytes:
+    """A JSON head, and then each text after a NUL, which no cleaned text holds. `folded` is the texts, so joined."""
+    texts = "\0".join(text for _, _, text in passages).encode()
+    is_lower_enough = texts.lower() == folded.encode()  # Lowering ASCII takes far less time than case-folding.
+    head = orjson.dumps([is_lower_enough, [(within, step) for within, step, _ in passages]])
+    return zstd.compress(b"\0".join([head, texts]), options={zstd.CompressionParameter.checksum_flag: True})
+
+
+def _folded(passages: list[_Passage]) -> str:
+    return "\0".join(text.casefold() for _, _, text in passages)
 
 
 def matches_in(run_id: str, run: Run, text: str) -> Iterator[TextMatch]:
     """As a search of the store would find them."""
-    return hits_in(run_id, _compressed(_cleaned_passages(run)), clean(text).casefold(), _AFTER)
+    passages = _cleaned_passages(run)
+    return hits_in(run_id, _compressed(passages, _folded(passages)), clean(text).casefold(), _AFTER)
 
 
 def hits_in(run_id: str, body: bytes, folded: str, before: int) -> Iterator[TextMatch]:
     """One for each step that holds the case-folded text, or one for the run if only its other text does."""
-    found = set()
-    for within, step, text in orjson.loads(zstd.decompress(body)):
-        if (step is not None or within not in found) and (at := (lower := text.casefold()).find(folded)) >= 0:
-            if len(lower) != len(text):  # As ß becomes ss.
-                at = bisect_right(list(accumulate(len(letter.casefold()) for letter in text)), at)
+    head, _, texts = zstd.decompress(body).partition(b"\0")
+    is_lower_enough, places = orjson.loads(head)
+    lowered = texts.lower() if is_lower_enough else texts.decode().casefold().encode()
+    wanted, found = folded.encode(), set()
+    for (within, step), own, lower in zip(places, texts.split(b"\0"), lowered.split(b"\0"), strict=bool(places)):
+        if wanted in lower and (step is not None or within not in found):
             found.add(within)
-            yield TextMatch(run_id + within, step, _excerpt(text, max(at - before, 0), at + len(folded) + _AFTER))
+            yield TextMatch(run_id + within, step, _excerpt(own.decode(), folded, before))
 
 
-def _excerpt(text: str, first: int, last: int) -> str:
+def _excerpt(text: str, folded: str, before: int) -> str:
+    at = (lower := text.casefold()).find(folded)
+    if len(lower) != len(text):  # As ß becomes ss.
+        at = bisect_right(list(accumulate(len(letter.casefold()) for letter in text)), at)
+    first, last = max(at - before, 0), at + len(folded) + _AFTER
     return f"{'…' if first else ''}{' '.join(text[first:last].split())}{'…' if last < len(text) else ''}"
 
 

@@ -97,6 +97,7 @@ def test_a_real_agent_with_plans_and_a_sub_agent(limit, monkeypatch):
     assert feed.appended > 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_one_more_span_reads_as_few_calls_in_a_long_run_as_in_a_short_one(shape, monkeypatch, tmp_path):
     read, real = [], CallReader.read

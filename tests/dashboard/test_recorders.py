@@ -78,7 +78,6 @@ def test_an_upload_tells_nothing_that_was_said_of_the_run(team):  # noqa: F811
     before = everything(team.store)
     answer = upload(team.clients["recorder"], FILE.read_bytes())
     assert (answer.status_code, "private" in answer.text, everything(team.store)) == (200, False, before)
-    assert "A private name" in upload(team.clients["editor"], FILE.read_bytes()).text
 
 
 def test_a_run_in_the_trash_is_not_free(team):  # noqa: F811

@@ -193,8 +193,9 @@ class Naming:
         may_be_a_part = not source.is_whole or all("eval" in run.labels for run in source.runs)
         for group in map(self._eval, self._named_after[name]):
             matched = self._matched(group, source, wanted)
-            had = {trial.run_id for trial in group.trials.values() if trial.source == name}
-            if had <= {trial.run_id for trial in matched if trial} or (may_be_a_part and all(matched)):
+            found = {trial.run_id for trial in matched if trial}
+            gone = [trial for trial in group.trials.values() if trial.source == name and trial.run_id not in found]
+            if not gone or (may_be_a_part and all(matched)) or (found and _were_cleared_out(gone, source, wanted)):
                 return group, matched
         loose_evals = {(self._earlier.loose_labels(run.content) or {}).get("eval") for run in source.runs}
         free = next(
@@ -329,6 +330,20 @@ class Naming:
             and labels.get("file", "") in files
             and not self._earlier.has_other_score(run_id, run)
         )
+
+
+def _were_cleared_out(gone: list[Trial], source: SourceRuns[Any], wanted: list[Trial]) -> bool:
+    """Whether these are sessions whose files were deleted from this very folder, as coding agents do with old ones.
+
+    Runs with tasks or scores are results, and fewer of those are another result.
+    """
+    if source.location is None or source.sheets or any(run.task_id or run.score for run in source.runs):
+        return False
+    paths, folder = {trial.path for trial in wanted}, clean(str(source.location))
+    return all(
+        trial.started is not None and trial.path not in paths and PurePosixPath(trial.home).is_relative_to(folder)
+        for trial in gone
+    )
 
 
 def _by_content_alone(source: SourceRuns[Any], layout: SourceLayout) -> SourceLayout:

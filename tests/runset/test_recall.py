@@ -176,6 +176,17 @@ def test_only_the_transcript_that_grew_or_is_new_is_read(tmp_path, twins):
     assert (twins.add(project), twins.add(project), len(twins.runs())) == ({new}, set(), 4)
 
 
+def test_a_folder_that_lost_old_transcripts_is_the_same_eval(tmp_path, twins):
+    project = tmp_path / "project"
+    names = [write_transcript(project, number) for number in range(3)]
+    twins.add(project)
+    (project / names[0]).unlink()
+    write_transcript(project, 3)
+    twins.add(project)
+    with Store(twins.ours) as store:
+        assert [(own.name, own.runs) for own in store.evals.all()] == [("project", 4)]
+
+
 def test_a_transcript_is_read_when_its_sub_agent_changes(tmp_path, twins):
     project = tmp_path / "project"
     names = [write_transcript(project, number) for number in range(2)]

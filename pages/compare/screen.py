@@ -130,8 +130,11 @@ def _suggest(run: Run, others: list[RunSummary]) -> None:
 
 
 def _differing_labels(run: Run, other: RunSummary) -> str:
+    """The file is named only if nothing else differs."""
     own = labels_of(run)
-    return one_line(", ".join(f"{key}={value}" for key, value in other.labels.items() if own.get(key) != value))
+    differing = [key for key, value in other.labels.items() if own.get(key) != value]
+    keys = [key for key in differing if key != "file"] or differing
+    return one_line(", ".join(f"{key}={other.labels[key]}" for key in keys))
 
 
 def _pick_policy(left: Run, right: Run) -> str | None:

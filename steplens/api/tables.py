@@ -91,8 +91,8 @@ def stored_table(store: Store, kind: str, selection: Selection) -> pd.DataFrame:
         return _stored_answers(store, store.query.ids(selection))
     if kind == "runs":
         names = ("id", "labels", *_RUN_COLUMNS)
-        runs = [{name: getattr(row, name) for name in names} for row in store.query.rows(selection)]
-        return _runs_frame(runs, store.answers.questions())
+        summaries = [{name: getattr(row, name) for name in names} for row in store.query.rows(selection)]
+        return _runs_frame(summaries, store.answers.questions())
     rows = store.query.details(kind, selection)
     if kind == "findings":
         by_run, explained = grouped(rows, lambda row: row[0]), store.reasons.of(store.query.ids(selection))

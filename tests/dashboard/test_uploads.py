@@ -161,9 +161,9 @@ def test_a_cancel_while_the_runs_are_written_changes_nothing():
     store = Store()
     add_entries = store.adding.add_entries
 
-    def cancelled_meanwhile(entries, beside):
+    def cancelled_meanwhile(*arguments):
         cancelled.set()
-        return add_entries(entries, beside)
+        return add_entries(*arguments)
 
     store.adding.add_entries = cancelled_meanwhile
     known = Store().add(load(FILE))

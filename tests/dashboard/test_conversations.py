@@ -14,8 +14,9 @@ from smolagents import ActionStep
 
 import steplens
 from steplens.model import Action
-from tests.dashboard.test_receiver import Endpoint, from_file, json_request, spans_of
+from tests.dashboard.test_receiver import Endpoint, from_file, spans_of
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
+from tests.support.spans import request_of
 from tests.support.tracing import coder, tracing
 
 _numbers = count(1)
@@ -58,11 +59,11 @@ def held(run):
 
 
 def in_file(spans):
-    return sorted(map(held, steplens.load_all(json.dumps(json_request(*spans)).encode())))
+    return sorted(map(held, steplens.load_all(json.dumps(request_of(spans)).encode())))
 
 
 def send(endpoint, spans):
-    assert endpoint.post(json=json_request(*spans)).status_code == 200
+    assert endpoint.post(json=request_of(spans)).status_code == 200
     endpoint.receiver.catch_up()
 
 

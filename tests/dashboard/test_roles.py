@@ -86,7 +86,7 @@ def page_of(team, monkeypatch):
     monkeypatch.setattr(context, "_configured", [team.context])
 
     def look(role):
-        monkeypatch.setattr(context, "_caller", lambda _: Caller(role, f"the {role}"))
+        monkeypatch.setattr(context, "_caller", lambda *_: Caller(role, f"the {role}"))
         return context.current()
 
     return look

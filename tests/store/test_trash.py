@@ -96,4 +96,4 @@ def test_the_command_lists_restores_and_empties(cli, store, where, run_id):
 def test_every_table_about_a_run_is_kept_or_left_out_on_purpose():
     about_a_run = {table.name for table in schema.metadata.tables.values() if "run_id" in table.c}
     left_out = about_a_run - {table.name for table in (schema.chunks, *trash_module._BESIDE)}
-    assert left_out == {"shares", "report_runs", "span_logs", "senders", "trash"}
+    assert left_out == {"shares", "report_runs", "span_logs", "senders", "trash", "readings"}

@@ -10,6 +10,7 @@ from steplens.reporting import gates, wording
 from steplens.reporting.report import report
 from steplens.reporting.sections import report_json
 from steplens.reporting.source import GivenSource
+from steplens.reporting.terminal import text_blocks
 from steplens.sets.rows import CauseRow
 from steplens.sets.run_summary import summary_of
 from steplens.sets.summary import RunRows
@@ -82,6 +83,13 @@ def test_only_a_cause_outside_the_agent_that_strikes_unevenly_makes_a_comparison
     assert outcome(struck(old[:3] + new[:4], "Timeout", outside=True)) == (None, [])
     void, [warning] = outcome(struck(old + new, "No credit", outside=True))
     assert (void, "in all 20 runs" in warning) == (None, True)
+
+
+@pytest.mark.parametrize("outside", [False, True])
+def test_a_void_comparison_shows_no_saving(outside):
+    old, new = members([1] * 10, set_up="baseline"), members([0] * 10, cost=0.005, set_up="new")
+    tables = text_blocks(report_on(old + new, struck(new, "No credit", outside=outside)))
+    assert ("−50%" in repr(list(tables))) != outside
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,8 @@ def _row(view: ReportView, pair: Pair) -> list[Node]:
     tone = "warn" if pair.void else _TONES[pair.verdict]
     verdict = el("span", wording.verdict(pair), css=f"nowrap {tone}")
     counts = [count(number) if pair.tasks else "–" for number in (pair.tasks, pair.wins, pair.losses)]
-    return [_name(view, pair), verdict, wording.difference(pair, view.report), *counts, wording.cost_change(pair)]
+    cost = "–" if pair.void else wording.cost_change(pair)  # Runs that a fault cut short cost little.
+    return [_name(view, pair), verdict, wording.difference(pair, view.report), *counts, cost]
 
 
 def _name(view: ReportView, pair: Pair) -> Node:

@@ -9,8 +9,10 @@ import pytest
 
 import steplens
 from steplens.accounting.totals import totals
-from steplens.store import Store
+from steplens.store import Store, trash
+from steplens.store.tokens import token_key
 from tests.agents.agents import ANSWER, sent
+from tests.dashboard.test_receiver import Endpoint
 from tests.support.agents import code_agent
 
 RELEASES = Path(__file__).with_name("releases")
@@ -77,6 +79,46 @@ def test_labels_scores_prices_and_checks_of_0_2_give_its_report_again(tmp_path, 
         for key in ("name", "runs", "score", "input_tokens", "cost_usd"):
             assert group[key] == pytest.approx(old_group[key])
     assert [check["policy"] for check in now["checks"]] == ["window:keep=1"]
+
+
+@pytest.fixture
+def team(tmp_path):
+    """A team's store of 0.3, and what that release said of it."""
+    folder = Path(shutil.copytree(RELEASES / "0.3" / "team", tmp_path / "team"))
+    return folder, json.loads((folder / "facts.json").read_text())
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_evals_answers_tokens_and_links_of_0_3_are_kept(team, where, cli, copied):
+    place, facts = team
+    if copied:
+        cli("copy-store", place, place := where)
+    report = json.loads(cli("report", "--where", "eval=nightly", "--json", "--store", place).stdout)
+    for part, keys in {"groups": ("name", "runs", "passed"), "pairs": ("group", "wins", "losses")}.items():
+        then, now = ([[row[key] for key in keys] for row in own[part]] for own in (facts["report"], report))
+        assert now == then != []
+    with Store(place) as store:
+        assert len(store.evals.trials(eval="nightly")) == 20
+        assert [store.get(run_id).labels["opened"] for run_id in facts["crates"][:2]] == ["yes", "yes"]
+        assert [token.name for token in store.tokens.active()] == ["nightly-eval"]
+        assert store.tokens.find(token_key(facts["token"])).role == "recorder"
+        assert b"A report" in store.shares.snapshot(facts["link"])
+
+
+def test_the_trash_of_0_3_is_restored(team, monkeypatch):
+    place, facts = team
+    monkeypatch.setattr(trash, "KEPT_DAYS", 100_000)
+    with Store(place) as store:
+        assert store.trash.restore(facts["deletion"]) == 1
+        assert store.get(facts["crates"][2]).turns[0].answer == "2 apples"
+        assert [note.text for note in store.notes.of(facts["crates"][2])] == ["Kept in the trash."]
+
+
+def test_spans_that_0_3_acknowledged_become_runs(team):
+    endpoint = Endpoint(team[0])
+    before = len(endpoint.runs())
+    endpoint.receiver.catch_up()
+    assert [len(run.actions) for run in endpoint.runs()[before:]] == [2] * 5
 
 
 def test_a_store_that_can_not_be_written_is_read_from_a_copy(tmp_path, monkeypatch):

@@ -32,6 +32,7 @@ def measure(folder, peer=False):
     transcripts, store, home = folder / "transcripts", folder / "store", folder / "agentsview"
     count = generate(folder / "eval", transcripts, COPIES)
     add, search = (STEPLENS, "add", transcripts, "--store", store), (STEPLENS, "search", PHRASE, "--store", store)
+    first_page = (*search, "--json", "--limit", str(agentsview.PAGE))
     process(STEPLENS, "add", next(transcripts.rglob("*.jsonl")), "--store", folder / "warm-up")
     if peer:
         agentsview.install()
@@ -42,15 +43,17 @@ def measure(folder, peer=False):
             with other.daemon():
                 found, theirs = _sessions_with(PHRASE, store), other.sessions_with(PHRASE)
                 assert found == theirs, f"Only one of the two finds {sorted(found ^ theirs)}"
-                searching = _seconds([search, other.search_command(PHRASE)])
+                every, *searching = _seconds([search, first_page, other.search_command(PHRASE)])
     else:
         first, again, sizes = _seconds([add], rounds=1), _seconds([add]), [_megabytes(store)]
-        found, searching = _sessions_with(PHRASE, store), _seconds([search])
+        found = _sessions_with(PHRASE, store)
+        every, *searching = _seconds([search, first_page])
     assert 0 < len(found) < count
     return [
         (f"`add` of {count:,} transcripts ({_megabytes(transcripts):.0f} MB)", _beside(first, "{:.1f} s")),
         ("`add` of them again, unchanged", _beside(again, "{:.2f} s")),
-        (f"`search` for a phrase that {len(found):,} of them hold", _beside(searching, "{:.2f} s")),
+        (f"`search` for a phrase, to {agentsview.PAGE} matches, agentsview's most", _beside(searching, "{:.2f} s")),
+        (f"The same, with all matches in the {len(found):,} that hold it", f"{every:.2f} s"),
         ("Their store", _beside(sizes, "{:.0f} MB")),
     ]
 

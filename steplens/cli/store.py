@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +16,6 @@ from steplens.cli.common import (
     print_json,
     print_table,
     print_text,
-    say_if_limited,
     store_option,
     warn,
     where_option,
@@ -94,13 +94,15 @@ def search(wanted: str, limit: int | None, where: Where, as_json: bool, store: s
     if not wanted.strip():
         raise InputError("TEXT is empty.")
     with open_tables(store) as opened:
-        hits = list(opened.query.hits(wanted, Selection(where=where)))
+        hits = list(islice(opened.query.hits(wanted, Selection(where=where)), None if limit is None else limit + 1))
     if as_json:
         print_json([hit._asdict() for hit in hits[:limit]])
     elif hits:
         lines = (f"{hit.id}  {f'step {hit.step}' if hit.step else 'run':<9} {hit.excerpt}" for hit in hits[:limit])
         print_text("\n".join(lines))
-    say_if_limited(limit, len(hits), "step")
+    if limit is not None and len(hits) > limit:
+        click.echo(f"These are the first {text.plural(limit, 'step')}. Raise --limit for more.", err=True)
+        return
     runs = {opened.runs.split_id(hit.id)[0] for hit in hits}
     click.echo(f"Found in {text.plural(len(runs), 'run')}." if runs else "No run holds that text.", err=True)
 

@@ -17,6 +17,7 @@ from steplens.text import clean
 
 MAX_CHARACTERS = 10_000
 _START_OF_ID = re.compile("[0-9a-f]{8,16}")
+_AT_ONCE = 50
 _WORDS = 20
 """The database checks the longest so many words of a phrase."""
 
@@ -33,8 +34,8 @@ class TextSearch:
         """Each step of these runs that holds the text, in their order. An excerpt starts `before` characters early."""
         folded = _folded(text)
         query = select(texts.c.run_id, texts.c.body).where(self._has_words(texts.c.words, folded))
-        for start in range(0, len(run_ids), 200):
-            batch = run_ids[start : start + 200]
+        for start in range(0, len(run_ids), _AT_ONCE):
+            batch = run_ids[start : start + _AT_ONCE]
             with self._db.reading() as connection:
                 bodies = {row.run_id: row.body for row in connection.execute(query.where(texts.c.run_id.in_(batch)))}
             with self._db.explained():

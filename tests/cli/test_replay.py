@@ -84,7 +84,8 @@ def test_limits_say_what_they_left_out(cli, saved):
     assert "1 of 2 runs: 2 wrong" in cli("list", "--limit", 1).stderr
     found = cli("search", "row 1234", "--limit", 3, "--json")
     assert len(json.loads(found.stdout)) == 3
-    assert "first 3 of 4" in found.stderr
+    assert "first 3 steps" in found.stderr
+    assert "Found in 2 runs" in cli("search", "row 1234", "--limit", 4).stderr
     limited = cli("findings", "--where", "score=wrong", "--limit", 1, "--json")
     assert len(json.loads(limited.stdout)) == 1
     assert "first 1 of" in limited.stderr

@@ -14,8 +14,8 @@ from steplens.model.packed import Packed, compressed
 from steplens.parallel import WorkerError
 from steplens.runset.in_store import RunsInStore
 from steplens.runset.naming import EarlierRuns, NamedRun, Naming
+from steplens.runset.read_cache import KnownRun, NotReadError, ReadCache, remember
 from steplens.runset.reading import FoundRun, Notices, SourceRuns, read, source_of, warn_of
-from steplens.runset.recall import KnownRun, NotReadError, Recall, remember
 from steplens.runset.scoring import scores_of, sheet_scores
 from steplens.runset.sheets import Sheet
 from steplens.runset.spool import Spooled, TemporarySpool
@@ -62,7 +62,7 @@ class Intake:
         self.sender: str | None = None
         """The name of a recorder's token, which is refused if it would change a run that is not its own."""
         self._labels, self._notices, self._spool, self._veto = labels, notices, spool, veto
-        self._recalls: dict[int, tuple[Any, Recall]] = {}
+        self._caches: dict[int, tuple[Any, ReadCache]] = {}
         """For each source on disk, by its place: how it was given, and what is remembered of it."""
         self._under_way: PreparedSource | None = None
         """The source that is being read, or was when an interruption came."""
@@ -86,23 +86,23 @@ class Intake:
         for one in given:
             self.sources.append(source := source_of(one))
             self._under_way = source
-            recall = Recall(source, store) if source.location else None
-            if recall:
-                self._recalls[len(self.sources) - 1] = one, recall
-            if recall and (runs := recall.whole()):
+            cache = ReadCache(source, store) if source.location else None
+            if cache:
+                self._caches[len(self.sources) - 1] = one, cache
+            if cache and (runs := cache.whole()):
                 source.runs, source.is_whole = cast(list[Any], runs), True
-            elif not self._load(one, source, make_entry, workers, recall):
+            elif not self._load(one, source, make_entry, workers, cache):
                 continue
             for warning in _warnings(source):
                 self._notices.warn(warning)
         self._under_way = None
 
     def _load(
-        self, given: Any, source: PreparedSource, work: Callable[[Run], Any], workers: Workers, recall: Recall | None
+        self, given: Any, source: PreparedSource, work: Callable[[Run], Any], workers: Workers, cache: ReadCache | None
     ) -> bool:
         """Says whether the source could be read."""
         try:
-            read(given, source, work, workers, self._notices, self._spool.add, recall.shortcut() if recall else None)
+            read(given, source, work, workers, self._notices, self._spool.add, cache.shortcut() if cache else None)
         except (StoreError, WorkerError):
             raise
         except InputError as error:
@@ -112,19 +112,19 @@ class Intake:
         return True
 
     def _read_the_rest(self, store: Store, workers: Workers) -> None:
-        """Read the sources with recalled runs in full. One that was interrupted goes without those runs instead."""
+        """Read the sources with cached runs in full. One that was interrupted goes without those runs instead."""
         make_entry = store.adding.entry_maker()
-        for place, (given, _) in self._recalls.items():
+        for place, (given, _) in self._caches.items():
             old = self.sources[place]
-            if not any(map(_is_recalled, old.runs)):
+            if not any(map(_is_cached, old.runs)):
                 continue
             if old is self._under_way:
-                old.runs = [run for run in old.runs if not _is_recalled(run)]
+                old.runs = [run for run in old.runs if not _is_cached(run)]
                 continue
             source = self.sources[place] = source_of(given)
-            recall = Recall(source, None)
-            self._recalls[place] = given, recall
-            if self._load(given, source, make_entry, workers, recall):
+            cache = ReadCache(source, None)
+            self._caches[place] = given, cache
+            if self._load(given, source, make_entry, workers, cache):
                 told = set(_warnings(old))
                 for warning in filterfalse(told.__contains__, _warnings(source)):
                     self._notices.warn(warning)
@@ -193,7 +193,7 @@ class Intake:
         runs = [
             pair for source, own in zip(self.sources, names, strict=True) for pair in zip(source.runs, own, strict=True)
         ]
-        _check_recalled(runs, earlier)
+        _check_cached(runs, earlier)
         were_new = {run.id for run in self.added if run.is_new}
         self.added, self._known = [], []
         for batch in [[_placed(*pair) for pair in runs]] if self._veto else _batches(runs):
@@ -225,7 +225,7 @@ class Intake:
         checksums = {own.id: own.checksum for own in self._known if own}
         known = (own and own._replace(checksum=checksums[own.id]) for own in self._known)
         by_source = [list(islice(known, len(source.runs))) for source in self.sources]
-        remember(store, [(recall, by_source[place]) for place, (_, recall) in self._recalls.items()])
+        remember(store, [(cache, by_source[place]) for place, (_, cache) in self._caches.items()])
 
     def _write_beside(self, store: Store, names: Sequence[NamedRun], had: int | None, connection: Connection) -> None:
         if self.sender is not None:
@@ -272,15 +272,15 @@ def _warnings(source: PreparedSource) -> list[str]:
     return found
 
 
-def _is_recalled(run: FoundRun[Any]) -> bool:
+def _is_cached(run: FoundRun[Any]) -> bool:
     return isinstance(run.result, KnownRun)
 
 
-def _check_recalled(runs: Sequence[tuple[FoundRun[Any], NamedRun]], earlier: EarlierRuns) -> None:
-    """Raises NotReadError unless each recalled run is named as it was, and no run that was read gets its id."""
-    read_ids = {named.id for run, named in runs if not _is_recalled(run)}
+def _check_cached(runs: Sequence[tuple[FoundRun[Any], NamedRun]], earlier: EarlierRuns) -> None:
+    """Raises NotReadError unless each cached run is named as it was, and no run that was read gets its id."""
+    read_ids = {named.id for run, named in runs if not _is_cached(run)}
     for run, named in runs:
-        if _is_recalled(run) and (named.id != run.result.id or named.id in read_ids or not earlier.is_stored(named.id)):
+        if _is_cached(run) and (named.id != run.result.id or named.id in read_ids or not earlier.is_stored(named.id)):
             raise NotReadError
 
 
@@ -297,7 +297,7 @@ def _batches(runs: Sequence[tuple[FoundRun[Any], NamedRun]]) -> Iterator[list[_P
 
 
 def _placed(run: FoundRun[Any], named: NamedRun) -> _Placed:
-    if _is_recalled(run):
+    if _is_cached(run):
         return _Placed(run.result, named, run.warnings)
     entry = run.result.get()
     if named.repeat:

@@ -39,11 +39,11 @@ class KnownRun(NamedTuple):
         raise NotReadError
 
 
-class Recall:
+class ReadCache:
     """Of one source."""
 
     def __init__(self, source: SourceRuns[Any], store: Store | None) -> None:
-        """Without a store, nothing is recalled."""
+        """Without a store, nothing is cached."""
         self.key = digest([str(source.location), os.path.realpath(expanded(source.name))])
         self._source = source
         self._values = store.readings.of(self.key) if store else {}
@@ -109,13 +109,13 @@ class Recall:
         return self._changes is not None
 
 
-def remember(store: Store, sources: Sequence[tuple[Recall, Sequence[KnownRun | None]]]) -> None:
+def remember(store: Store, sources: Sequence[tuple[ReadCache, Sequence[KnownRun | None]]]) -> None:
     """Keep what each source gave, now that its runs are stored."""
-    if not any(recall.has_loaded for recall, _ in sources) or _has_other_loaders():
+    if not any(cache.has_loaded for cache, _ in sources) or _has_other_loaders():
         return
-    rows = {key: row for recall, known in sources for key, row in recall.to_keep(known).items()}
+    rows = {key: row for cache, known in sources for key, row in cache.to_keep(known).items()}
     new = {key: row for key, row in rows.items() if row}
-    store.readings.replace([recall.key for recall, _ in sources], new, [key for key in rows if key not in new])
+    store.readings.replace([cache.key for cache, _ in sources], new, [key for key in rows if key not in new])
 
 
 def _is_told_by_stamps(source: SourceRuns[Any], changes: "Changes") -> bool:

@@ -28,7 +28,8 @@ from steplens.text import plural
 from steplens.workers import Workers
 
 _BATCH_RUNS = 500
-_BATCH_BYTES = 20_000_000
+_BATCH_BYTES = 4_000_000
+"""Of compressed runs. With their rows and their text for search, they take about ten times that."""
 
 PreparedSource = SourceRuns[Spooled[PreparedRun] | KnownRun]
 

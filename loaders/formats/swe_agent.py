@@ -13,6 +13,7 @@ from steplens.loaders.formats.shared.sessions import copied_context, with_prompt
 from steplens.loaders.formats.shared.stated import check_totals
 from steplens.loaders.formats.shared.usage import read_usage
 from steplens.model import Agent, Json, Run, ToolCall
+from steplens.model.describe import without_markdown
 
 _COPIES = ("query", "messages")
 
@@ -61,7 +62,8 @@ def read(value: Json, wrapper: Fields, file: File | None = None) -> list[Run]:
             for key, item in value.items()
             if key not in ("trajectory", "history", "attempts", "replay_config")
         },
-        name=word(config, "problem_statement.text", "problem_statement.problem_statement") or problem(entries),
+        name=without_markdown(word(config, "problem_statement.text", "problem_statement.problem_statement") or "")
+        or problem(entries),
     )
     return [check_totals(run, calls=stats.get("api_calls"))]
 

@@ -1,4 +1,5 @@
-from steplens.model import Action, Run, Task
+import steplens
+from steplens.model import Action, Run, Task, describe
 from steplens.sets.labels import whole_title
 from steplens.sets.run_summary import facts_of
 from steplens.sets.titles import distinct_titles
@@ -31,3 +32,10 @@ def test_a_title_that_is_told_apart_shows_no_markdown():
 def test_a_row_says_what_a_patch_changes():
     patch = "diff --git a/src/a.py b/src/a.py\n--- a/src/a.py\n+++ b/src/a.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\n"
     assert facts_of(Run(steps=[Task(text="Mend it"), Action(answer=patch)])).answer == "Patch of a.py (+1 −1)"
+
+
+def test_a_title_from_a_coding_agents_problem_shows_no_markdown():
+    problem = "Crates are lost\n### Steps\r\n**Describe it**\r\nCall `load()`.\r\n```python\r\nload()\r\n```"
+    task = f"<pr_description>\nConsider the following PR description:\n{problem}"
+    run = steplens.load([{"role": "user", "content": task}, {"role": "assistant", "content": "Done."}])
+    assert describe.title(run) == "Crates are lost Steps Describe it Call load(). load()"

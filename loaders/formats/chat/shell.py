@@ -7,6 +7,7 @@ from steplens.loaders.formats.shared.conversation import Entry
 from steplens.loaders.formats.shared.loose import dig, first, word
 from steplens.loaders.formats.shared.usage import read_usage
 from steplens.model import Error, Json, Step, ToolCall, Unknown
+from steplens.model.describe import prose_line
 from steplens.model.steps import CLOSING_MESSAGE
 from steplens.prompts.items import TEXT_RESULT
 from steplens.text import one_line
@@ -70,7 +71,7 @@ def problem(entries: list[Entry]) -> str | None:
     """The issue's own text, where the task is mini-swe-agent's or SWE-agent's template around one."""
     task = next((entry.text for entry in entries if entry.kind == "task"), "")
     match = _PROBLEM.search(task[:200])
-    return one_line(task[match.end() :]) if match else None
+    return prose_line(task[match.end() :]) if match else None
 
 
 def ending(history: list[Json], wrapper: dict[str, Json]) -> tuple[str | None, str | None, tuple[str, ...]]:

@@ -13,6 +13,7 @@ from steplens.loaders.formats.shared.loose import dig, first, items, mapping, wo
 from steplens.loaders.formats.shared.requests import read_request, tools_of, with_request
 from steplens.loaders.formats.shared.sessions import attach, gathered, mark_kept, records_of
 from steplens.model import Action, Agent, Json, Run, Step
+from steplens.model.describe import without_markdown
 from steplens.text import plural
 
 _SAMPLE = 10
@@ -79,7 +80,7 @@ def _run(events: list[Fields], record: Fields, file: File | None) -> Run:
         failure=word(record, "error") or (last.text if last and last.name == "Error" else None),
         format=_FORMAT,
         warnings=_left_out(events),
-        name=word(record, "instance.problem_statement", "instance.Question")
+        name=without_markdown(word(record, "instance.problem_statement", "instance.Question") or "")
         or (None if steps else word(record, "instruction")),
     )
     return with_totals_checked(run, metrics, events)
